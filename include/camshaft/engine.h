@@ -18,8 +18,6 @@
 #pragma GCC visibility push(default)
 namespace camshaft {
 
-using Tensors = std::map<std::string, Tensor, std::less<>>;
-
 using Sequence = std::vector<Tensor>;
 /// What any input or output can hold: nothing (an empty optional), a tensor, or a sequence of tensors.
 using Datum = std::variant<std::monostate, Tensor, Sequence>;
@@ -64,6 +62,7 @@ struct StepInfo {
   std::string precision;           ///< What it multiplies or stores, such as "fp16".
   std::optional<double> tuned_ms;  ///< The time that the tuner saw, if it timed this step.
   std::vector<Alternative> passed_over;
+  std::string note;  ///< Why it is not in the precision that was asked for.
 };
 
 enum class Memory : uint8_t { host, device };
@@ -85,6 +84,7 @@ struct Timing {
 using OutputAllocator = std::function<void*(std::span<const int64_t> shape, size_t bytes)>;
 
 class Context;
+struct MemoryReport;  // In camshaft/memory.h.
 
 /// A compiled model. It never changes, is cheap to copy, and may be shared between threads.
 class Engine {
@@ -106,6 +106,9 @@ class Engine {
   [[nodiscard]] size_t weight_bytes() const;
   /// The memory that each context needs for intermediate tensors, at the usual sizes.
   [[nodiscard]] size_t activation_bytes() const;
+  [[nodiscard]] MemoryReport memory() const;
+  /// The scales that the engine was calibrated with, as the text of a cache; empty if there are none.
+  [[nodiscard]] std::string calibration_cache() const;
 
   /// Writes the whole file or, on failure, leaves what was there.
   void save(const std::filesystem::path& path) const;

@@ -9,12 +9,19 @@
 #include <string_view>
 #include <vector>
 
+#include "camshaft/calibration.h"
+#include "camshaft/progress.h"
+
 #pragma GCC visibility push(default)
 namespace camshaft {
 
 enum class Precision : uint8_t {
   fp32,  ///< True FP32 throughout.
   fp16,  ///< FP16 tensors and tensor-core operands; sums and fused arithmetic stay FP32.
+  tf32,  ///< FP32 tensors, rounded to TF32 for the tensor cores.
+  bf16,  ///< As `fp16`, with FP32's range and fewer digits.
+  int8,  ///< 8-bit integer products where they are accurate and faster, and otherwise as `fp16`.
+  fp8,   ///< The same with 8-bit floats (E4M3).
 };
 
 std::string_view name_of(Precision precision);
@@ -43,13 +50,19 @@ struct ShapeRange {
   bool operator==(const ShapeRange&) const = default;
 };
 
-enum class Severity : uint8_t { debug, info, warning };
+/// The precision of the ONNX nodes whose names match `pattern`, in which `*` stands for any text.
+struct LayerPrecision {
+  std::string pattern;
+  Precision precision = Precision::fp16;
 
-struct Progress {
-  std::string_view stage;  ///< For example "compiling kernels".
-  int64_t done = 0;
-  int64_t total = 0;
+  /// Reads "/model.22/*=fp16".
+  static LayerPrecision parse(std::string_view text);
+
+  bool operator==(const LayerPrecision&) const = default;
 };
+
+/// Reads a number of bytes, such as "512MiB" or "1.5GB".
+size_t parse_bytes(std::string_view text);
 
 /// How to build or load an engine. On loading, whatever is left unset comes from the engine file.
 struct Options {
@@ -79,6 +92,17 @@ struct Options {
 
   /// Shared libraries that provide operators. Loading an engine that uses one needs it too.
   std::vector<std::filesystem::path> plugins;
+
+  /// For `Precision::int8` and `Precision::fp8`.
+  Calibration calibration;
+  /// Lifts the fewest layers out of 8 bits that keep each output's relative error on the calibration data
+  /// under this.
+  std::optional<double> max_error;
+  /// Exceptions to `precision`. Where several match a node, the last counts.
+  std::vector<LayerPrecision> layer_precisions;
+
+  /// The most bytes to allocate on the device, while building and in one context. Unless set, what is free.
+  std::optional<size_t> memory;
 };
 
 }  // namespace camshaft

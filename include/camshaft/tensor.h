@@ -2,6 +2,8 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <functional>
+#include <map>
 #include <memory>
 #include <span>
 #include <string>
@@ -90,6 +92,8 @@ class Tensor {
   int64_t size_ = 0;
   std::shared_ptr<std::byte> data_;
 };
+
+using Tensors = std::map<std::string, Tensor, std::less<>>;
 
 /// For example "f32[1,3,224,224]".
 std::string describe(DType dtype, std::span<const int64_t> shape);

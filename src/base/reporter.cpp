@@ -3,8 +3,11 @@
 #include <cstdio>
 
 #include "camshaft/error.h"
+#include "camshaft/options.h"
 
 namespace camshaft {
+
+Reporter::Reporter(const Options& options) : on_log_(options.on_log), on_progress_(options.on_progress) {}
 
 void Reporter::progress(std::string_view stage, size_t done, size_t total) const {
   if (on_progress_ && !on_progress_({stage, static_cast<int64_t>(done), static_cast<int64_t>(total)}))

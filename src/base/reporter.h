@@ -6,15 +6,17 @@
 #include <string_view>
 #include <utility>
 
-#include "camshaft/options.h"
+#include "camshaft/progress.h"
 
 namespace camshaft {
+
+struct Options;
 
 /// Carries log lines and progress to the caller's callbacks. Use it from the calling thread only.
 class Reporter {
  public:
   Reporter() = default;
-  explicit Reporter(const Options& options) : on_log_(options.on_log), on_progress_(options.on_progress) {}
+  explicit Reporter(const Options& options);
 
   template <class... Args>
   void debug(fmt::format_string<Args...> format, Args&&... args) const {

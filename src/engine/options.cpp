@@ -10,7 +10,8 @@
 namespace camshaft {
 namespace {
 
-constexpr auto precision_names = std::to_array<std::string_view>({"fp32", "fp16"});
+constexpr auto precision_names =
+    std::to_array<std::string_view>({"fp32", "fp16", "tf32", "bf16", "int8", "fp8"});
 constexpr auto family_names = std::to_array<std::string_view>({"plain", "mma", "wgmma"});
 
 template <class Enum>

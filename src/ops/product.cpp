@@ -5,8 +5,8 @@
 namespace camshaft::ops {
 
 std::string Product::str() const {
-  return fmt::format("{}{}{} {{{}}}", operands, may_pair_halves ? " or pairs" : "", has_bias ? " bias" : "",
-                     epilogue);
+  return fmt::format("{}{}{}{} {{{}}}", operands, may_pair_halves ? " or pairs" : "",
+                     may_use_tf32 ? " or tf32" : "", has_bias ? " bias" : "", epilogue);
 }
 
 DType Product::infer(std::span<const TensorType> inputs, const Dim& columns) const {

@@ -18,6 +18,8 @@ struct Product {
   Expr epilogue = Expr::result();
   /// The f32 factors lie in FP16's range, and a tactic may carry each as the sum of two halves.
   bool may_pair_halves = false;
+  /// A tactic may round the f32 factors to TF32.
+  bool may_use_tf32 = false;
 
   static Product of(DType dtype, bool has_bias = false) { return {dtype, has_bias, Expr::result(0, dtype)}; }
 
