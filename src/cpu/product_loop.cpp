@@ -77,7 +77,7 @@ class ProductLaunch {
         std::max<int64_t>(Tiling::most_elements / (batch_panels_ * panels.width()) / panels.tile_rows(), 1) *
         panels.tile_rows();
     const int64_t task_columns = ceil_div(division_.panels, division_.bands) * panels.width();
-    shares_ = shared_.reserve<TaskPool::Share>(threads_);
+    shares_ = shared_.reserve<TaskTaker::Share>(threads_);
     rows_ = own_.reserve<const float*>(task_rows_);
     copied_ = own_.reserve<bool>(task_rows_);
     copies_ = own_.reserve<float>(geometry_.patches.touches_padding() ? task_rows_ * copy_step() : 0);
@@ -93,11 +93,9 @@ class ProductLaunch {
     const float* const bias = bias_(call);
     const int64_t tasks_in_part = division_.stripes * division_.bands;
     const int64_t tasks = std::ssize(geometry_.parts) * tasks_in_part;
-    const TaskPool pool(tasks, std::span(shares_.in(call.scratch), threads_));
-    share_out(threads_, tasks, [&](Range /*own*/, int thread) {
+    pool_tasks(std::span(shares_.in(call.scratch), threads_), tasks, [&](TaskTaker taker, int thread) {
       std::byte* const scratch = call.scratch + shared_.bytes() + thread * own_.bytes();
       Epilogue::Cursor epilogue(epilogue_, call, scratch);
-      TaskPool::Taker taker(pool, thread);
       while (const std::optional<int64_t> taken = taker.take()) {
         const int64_t number = *taken;
         const ProductPart& part = geometry_.parts[number / tasks_in_part];
@@ -283,7 +281,7 @@ class ProductLaunch {
   Staged::Source input_;
   Staged::Source weights_;
   Staged::Source bias_;
-  ScratchPlan::Part<TaskPool::Share> shares_;
+  ScratchPlan::Part<TaskTaker::Share> shares_;
 
   ScratchPlan own_;  // For each thread.
   Epilogue epilogue_;

@@ -24,18 +24,24 @@ inline int threads_worth_waking(int threads, double cycles) {
   return cycles > cycles_to_wake ? threads : 1;
 }
 
-/// Calls `work(tasks, thread)` on each thread with its share of `count` tasks. Shares are contiguous and in
-/// order, so a thread tends to read what it wrote in the step before. `work` must not throw.
+/// Calls `work(thread, team)` on each of a team of threads, which is smaller than asked for when the caller
+/// is itself in a parallel region. `work` must not throw.
 template <class Work>
-void share_out(int threads, int64_t count, const Work& work) {
-  const Range all = {0, count};
-  if (threads == 1 || count == 1) {
-    work(all, 0);
+void on_threads(int threads, const Work& work) {
+  if (threads == 1) {
+    work(0, 1);
     return;
   }
-  // The team is smaller than asked for when the caller is itself in a parallel region.
 #pragma omp parallel num_threads(threads)
-  work(all.share(omp_get_thread_num(), omp_get_num_threads()), omp_get_thread_num());
+  work(omp_get_thread_num(), omp_get_num_threads());
+}
+
+/// Calls `work(tasks, thread)` on each thread with its share of `count` tasks. Shares are contiguous and in
+/// order, so a thread tends to read what it wrote in the step before.
+template <class Work>
+void share_out(int threads, int64_t count, const Work& work) {
+  on_threads(count == 1 ? 1 : threads,
+             [&](int thread, int team) { work(Range{0, count}.share(thread, team), thread); });
 }
 
 }  // namespace camshaft::cpu

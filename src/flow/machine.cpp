@@ -227,7 +227,7 @@ class Machine::Execution {
     if (scalar.tensor.size() != 1 || is_float(scalar.tensor.dtype()))
       throw argument_error("it needs one integer or bool, but got {}", describe(scalar.tensor));
     const auto number = value_as<int64_t>(read_element(on_host(scalar), 0));
-    sizes_[read.symbol] = std::clamp(number, -ReadScalar::farthest, ReadScalar::farthest);
+    sizes_[read.symbol] = std::clamp(number, -Symbol::farthest, Symbol::farthest);
   }
 
   void perform(const ReadSize& read, const Instruction& at) {

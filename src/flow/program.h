@@ -54,7 +54,7 @@ struct Empty { TensorType type; };      ///< A tensor whose first size is 0.
 struct Append { bool as_row; };         ///< Extends input 0, which began as `Empty`, along its first axis.
 
 struct Assign { int symbol; Dim value; };
-struct ReadScalar { int symbol; static constexpr int64_t farthest = int64_t{1} << 56; };  ///< Waits, and clamps.
+struct ReadScalar { int symbol; };      ///< Waits, and clamps to `Symbol::farthest`.
 struct ReadSize { int symbol; int axis; };
 struct ReadLength { int symbol; };
 struct ReadPresence { int symbol; };

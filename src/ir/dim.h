@@ -60,7 +60,6 @@ class Dim {
   [[nodiscard]] Interval range() const;
   /// Bit k is set if this depends on the counter of loop k.
   [[nodiscard]] uint64_t index_mask() const;
-  [[nodiscard]] bool uses_index(int axis) const { return (index_mask() >> axis & 1) != 0; }
   /// Calls `visit` with the number of each symbol, once for each time that it occurs.
   void for_each_symbol(const std::function<void(int)>& visit) const;
   /// The largest number known to divide this; 0 for zero.

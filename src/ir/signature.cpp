@@ -8,9 +8,6 @@
 namespace camshaft {
 namespace {
 
-/// Readings stop here. No tensor reaches so far, and the limits of int64, for "to the end", would overflow.
-constexpr int64_t farthest = int64_t{1} << 56;
-
 size_t find_port(std::span<const NamedType> ports, std::string_view name, std::string_view side) {
   const auto found = std::ranges::find(ports, name, &NamedType::name);
   if (found != ports.end()) return found - ports.begin();
@@ -44,7 +41,7 @@ std::string with_values(std::string_view message, const Signature& signature, st
                         int stage) {
   return with_late_symbols_as(message, signature, [&](int number) {
     if (signature.symbols[number].stage > stage) return signature.symbols[number].name;
-    return fmt::format("{}{}", sizes[number], std::abs(sizes[number]) < farthest ? "" : " or beyond");
+    return fmt::format("{}{}", sizes[number], std::abs(sizes[number]) < Symbol::farthest ? "" : " or beyond");
   });
 }
 
@@ -140,7 +137,7 @@ void Signature::enter_stage(int stage, std::span<const int64_t> readings, Sizes&
   for (size_t i = 0; i < symbols.size(); ++i) {
     const Symbol& symbol = symbols[i];
     if (symbol.stage != stage || !symbol.measured) continue;
-    sizes[i] = std::clamp(readings[i], -farthest, farthest);
+    sizes[i] = std::clamp(readings[i], -Symbol::farthest, Symbol::farthest);
     const int64_t most = symbol.most ? symbol.most->evaluate(sizes) : symbol.range.most;
     ensure(sizes[i] >= symbol.range.least && sizes[i] <= most, "{} was measured as {}, outside {} to {}",
            symbol.name, sizes[i], symbol.range.least, most);

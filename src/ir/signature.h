@@ -17,6 +17,8 @@ namespace camshaft {
 struct Symbol {
   /// The stage of a symbol whose Measure was found needless.
   static constexpr int never = std::numeric_limits<int>::max();
+  /// Readings stop here. No tensor reaches so far, and the limits of int64, for "to the end", would overflow.
+  static constexpr int64_t farthest = int64_t{1} << 56;
 
   std::string name;
   Interval range;

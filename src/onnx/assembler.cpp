@@ -291,7 +291,7 @@ Dim Assembler::integer_of(const Item& item, std::string_view name) {
       return outside(*known);
   }
   const Register where = register_of(plain);
-  const Interval any = {-flow::ReadScalar::farthest, flow::ReadScalar::farthest};
+  const Interval any = {-Symbol::farthest, Symbol::farthest};
   Dim read = new_symbol(name, type.dtype == DType::boolean ? Interval{0, 1} : any, 1);
   emit(flow::ReadScalar{number_of(read)}, {where});
   return read;
