@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "camshaft/options.h"
+
 namespace camshaft::flow {
 
 std::string Variants::key_of(Findings findings) {
