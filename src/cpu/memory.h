@@ -4,6 +4,8 @@
 #include <cstdlib>
 #include <memory>
 
+#include "base/allowance.h"
+
 namespace camshaft::cpu {
 
 /// Uninitialised memory that starts on a cache line, and on huge pages if it is large enough to gain by them.
@@ -24,6 +26,7 @@ class Block {
 
   std::unique_ptr<std::byte, Free> data_;
   size_t bytes_ = 0;
+  Charge charge_;
 };
 
 }  // namespace camshaft::cpu

@@ -26,6 +26,7 @@ constexpr Result out_of_memory = 2;
 constexpr Result no_device = 100;
 
 constexpr int device_multiprocessors = 16;
+constexpr int device_is_integrated = 18;
 constexpr int device_major = 75;
 constexpr int device_minor = 76;
 constexpr int device_shared_per_multiprocessor = 81;

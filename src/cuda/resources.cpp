@@ -77,6 +77,7 @@ api::Pointer DeviceMemory::reserve(size_t bytes, std::string_view purpose) {
   bytes = std::max<size_t>(bytes, 1);  // Even an empty tensor needs an address.
   if (bytes <= bytes_) return address_;
   release();
+  Charge charge(bytes, purpose);
   api::Pointer address = 0;
   const api::Result result = despite_captures(driver().allocate, &address, bytes);
   if (result == api::out_of_memory) {
@@ -90,22 +91,31 @@ api::Pointer DeviceMemory::reserve(size_t bytes, std::string_view purpose) {
   }
   check(result, driver().allocate.symbol);
   bytes_ = bytes;
+  charge_ = std::move(charge);
   return address_ = address;
 }
 
 DeviceMemory::~DeviceMemory() {
   release();
-  for (const api::Pointer address : pinned_) despite_captures(driver().free, address);
+  for (const auto& [address, charge] : pinned_) despite_captures(driver().free, address);
 }
 
 void DeviceMemory::pin() {
-  if (address_ != 0 && !is_pinned()) pinned_.push_back(address_);
+  if (address_ != 0 && !is_pinned()) pinned_.emplace_back(address_, charge_);
 }
 
 void DeviceMemory::release() {
   if (address_ != 0 && !is_pinned()) despite_captures(driver().free, address_);
   address_ = 0;
   bytes_ = 0;
+  charge_ = {};
+}
+
+size_t free_device_bytes() {
+  size_t free = 0;
+  size_t total = 0;
+  driver().memory_info(&free, &total);
+  return free;
 }
 
 Function::Function(const Blob& binary, const Launch& launch) {
@@ -158,11 +168,21 @@ double Stopwatch::time(const Replay& replay, int repeats) const {
   replay.enqueue(stream_);
   driver().record_event(start_.get(), stream_);
   for (int i = 0; i < repeats; ++i) replay.enqueue(stream_);
+  return stop() / repeats;
+}
+
+double Stopwatch::time_once(const Call& call) const {
+  driver().record_event(start_.get(), stream_);
+  call.enqueue(stream_, false);
+  return stop();
+}
+
+double Stopwatch::stop() const {
   driver().record_event(end_.get(), stream_);
   driver().wait_for_event(end_.get());
   float ms = 0;
   driver().elapsed_ms(&ms, start_.get(), end_.get());
-  return static_cast<double>(ms) / repeats;
+  return ms;
 }
 
 double Stopwatch::time(const Call& call, bool overlap, double time_to_beat) const {

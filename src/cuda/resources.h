@@ -8,6 +8,7 @@
 #include <utility>
 #include <vector>
 
+#include "base/allowance.h"
 #include "base/bytes.h"
 #include "cuda/launch.h"
 
@@ -85,23 +86,29 @@ class DeviceMemory {
   DeviceMemory(DeviceMemory&& other) noexcept
       : address_(std::exchange(other.address_, 0)),
         bytes_(std::exchange(other.bytes_, 0)),
+        charge_(std::move(other.charge_)),
         pinned_(std::move(other.pinned_)) {}
   ~DeviceMemory();
 
   /// Makes room for `bytes`, losing the content if it has to grow. `purpose` is for the error if it cannot.
   api::Pointer reserve(size_t bytes, std::string_view purpose);
   [[nodiscard]] api::Pointer address() const { return address_; }
+  /// Gives the memory back, unless it is pinned.
+  void release();
   /// Keeps the present allocation for as long as this object lives, even once it is outgrown.
   void pin();
 
  private:
-  [[nodiscard]] bool is_pinned() const { return !pinned_.empty() && pinned_.back() == address_; }
-  void release();
+  [[nodiscard]] bool is_pinned() const { return !pinned_.empty() && pinned_.back().first == address_; }
 
   api::Pointer address_ = 0;
   size_t bytes_ = 0;
-  std::vector<api::Pointer> pinned_;
+  Charge charge_;
+  std::vector<std::pair<api::Pointer, Charge>> pinned_;
 };
+
+/// What the device of the current context has free.
+size_t free_device_bytes();
 
 /// A kernel loaded into the current context.
 class Function {
@@ -138,10 +145,15 @@ class Stopwatch {
 
   /// The mean milliseconds of `repeats` replays, back to back after one that keeps the GPU busy meanwhile.
   [[nodiscard]] double time(const Replay& replay, int repeats) const;
+  /// The milliseconds of one launch, with nothing warmed up.
+  [[nodiscard]] double time_once(const Call& call) const;
   /// The milliseconds that one call adds to a chain of them. Beyond `time_to_beat`, only roughly.
   [[nodiscard]] double time(const Call& call, bool overlap, double time_to_beat) const;
 
  private:
+  /// Waits for the work since `start_`.
+  [[nodiscard]] double stop() const;
+
   api::Stream stream_;
   OwnedEvent start_ = make_event();
   OwnedEvent end_ = make_event();

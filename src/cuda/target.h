@@ -17,6 +17,7 @@ struct Target {
   int shared_per_block = 0;
   int shared_per_multiprocessor = 0;
   KernelFamily newest_kernels = KernelFamily::wgmma;
+  bool is_integrated = false;  // Its memory is the host's.
 
   /// The shared memory that a block may take if this many are to fit on one multiprocessor.
   [[nodiscard]] int shared_for_each_of(int blocks) const;

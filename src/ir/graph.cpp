@@ -1,6 +1,7 @@
 #include "ir/graph.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "base/error.h"
 #include "ir/symbol_uses.h"
@@ -43,6 +44,33 @@ Node* Value::only_user() const {
 }
 
 std::vector<TensorType> Node::input_types() const { return types_of(inputs); }
+
+Graph Graph::clone() const {
+  Graph copy(*this);
+  std::vector<Value*> values;
+  for (Value& value : copy.values_) values.push_back(&value);
+  std::unordered_map<const Node*, Node*> nodes = {{nullptr, nullptr}};
+  for (auto own = copy.nodes_.begin(); const Node& node : nodes_) {
+    nodes[&node] = &*own;
+    own->position = own;
+    ++own;
+  }
+
+  const auto relink = [&](std::vector<Value*>& links) {
+    for (Value*& link : links) link = values[link->id];
+  };
+  relink(copy.inputs_);
+  relink(copy.outputs_);
+  for (Node& node : copy.nodes_) {
+    relink(node.inputs);
+    relink(node.outputs);
+  }
+  for (Value& value : copy.values_) {
+    value.producer = nodes.at(value.producer);
+    for (Node*& user : value.users) user = nodes.at(user);
+  }
+  return copy;
+}
 
 Dim Graph::add_symbol(std::string name, Interval range, int64_t usual) {
   signature_.symbols.push_back({name, range, usual});

@@ -40,6 +40,7 @@ struct Node {
   std::vector<Value*> outputs;
   std::vector<std::string> origins;  // The ONNX nodes whose work it does.
   std::list<Node>::iterator position;
+  std::string note;  // Why it runs as it does, for the user.
 
   [[nodiscard]] Value* output() const { return outputs.front(); }
   [[nodiscard]] std::vector<TensorType> input_types() const;
@@ -52,6 +53,9 @@ class Graph {
   Graph() = default;
   Graph(Graph&&) = default;
   Graph& operator=(Graph&&) = default;
+
+  /// The same graph, with the same ids. The two share the elements of their constants.
+  [[nodiscard]] Graph clone() const;
 
   /// A new open size. Some input must have it as the size of an axis.
   Dim add_symbol(std::string name, Interval range, int64_t usual);
@@ -104,6 +108,8 @@ class Graph {
   [[nodiscard]] std::string str() const;
 
  private:
+  Graph(const Graph&) = default;  // Its links still lead into the original.
+
   Value* add_value(TensorType type);
   Dim add_late_symbol(Symbol symbol);
 

@@ -2,6 +2,12 @@
 
 namespace camshaft::plan {
 
+Demand Backend::demand_of(const Problem& problem, const Sizes& /*sizes*/) const {
+  Demand demand;
+  for (const Operand& input : problem.inputs) demand.weights += input.constant ? input.constant->bytes() : 0;
+  return demand;
+}
+
 std::vector<Compiled> Backend::compile_together(std::span<const Program> programs,
                                                 const Reporter& reporter) const {
   std::vector<Compiled> compiled;

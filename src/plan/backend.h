@@ -85,6 +85,7 @@ struct Choice {
 struct Compiled {
   std::shared_ptr<const Plan> plan;
   std::vector<Choice> choices;  // One for each step.
+  size_t workspace_bytes = 0;   // What its kernels' scratch adds to a runner, at `Program::budget_sizes`.
 };
 
 struct Device {
@@ -92,11 +93,34 @@ struct Device {
   std::string name;         // The product's name.
   std::string fingerprint;  // A saved plan suits every device that has the same one.
   bool has_fp16 = false;
+  bool has_bf16 = false;  // And TF32.
+  bool has_fp8 = false;
+};
+
+/// What a device's memory is like.
+struct MemoryRules {
+  /// It has allocations of its own: host ports are copied, and scratch lies in the arena.
+  bool is_gpu = false;
+  bool is_shared = true;    // It is the host's memory too.
+  size_t page = 1;          // Allocations are cut from pages of this size, and large ones take whole pages.
+  size_t reserved = 0;      // For the driver's own needs.
+  size_t kernel_bytes = 0;  // For the code of each step.
+};
+
+/// What a step takes besides its operands, if its tactic is chosen with thrift.
+struct Demand {
+  size_t weights = 0;
+  std::vector<size_t> scratch;
 };
 
 class Backend : public LayoutRules {
  public:
   [[nodiscard]] virtual const Device& device() const = 0;
+  [[nodiscard]] virtual MemoryRules memory() const { return {}; }
+  /// Unset for a device that is not here.
+  [[nodiscard]] virtual std::optional<size_t> free_bytes() const { return std::nullopt; }
+  /// `compile` can keep to this. It compiles nothing, and may be slow only where it is exact.
+  [[nodiscard]] virtual Demand demand_of(const Problem& problem, const Sizes& sizes) const;
   [[nodiscard]] virtual Compiled compile(const Program& program, const Reporter& reporter) const = 0;
   [[nodiscard]] virtual std::unique_ptr<Transport> make_transport() const { return make_host_transport(); }
   /// Null if the saved plan cannot be used here after all; the reason goes to the reporter.

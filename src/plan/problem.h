@@ -55,7 +55,9 @@ class SharedSizes {
 struct Problem {
   Op op;
   std::vector<Operand> inputs;
-  Operand output;     // Overlaps no element of any input.
+  /// Overlaps no element of any input, except that a Map's may be the very elements of an input that it loads
+  /// only at its own position.
+  Operand output;
   SharedSizes usual;  // The open sizes to estimate and tune for.
 
   [[nodiscard]] Nest nest() const;

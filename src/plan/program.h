@@ -1,6 +1,7 @@
 // A graph after layout: steps that read and write strided parts of buffers.
 #pragma once
 
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -40,6 +41,7 @@ struct Step {
   std::vector<Place> inputs;  // One for each of the problem's.
   Place output;
   std::vector<std::string> origins;  // The ONNX nodes whose work it does.
+  std::string note;                  // Why it runs as it does, for the user.
 };
 
 /// What a runner needs of a program besides its kernels.
@@ -54,6 +56,12 @@ struct Outline {
 
 struct Program : Outline {
   std::vector<Step> steps;  // In the order in which they run.
+  /// If memory is short: what the tactics together may take beyond `Backend::demand_of`.
+  std::optional<size_t> spare_bytes;
+  /// Whether memory is counted at the largest sizes that the model allows, rather than the usual ones.
+  bool is_budgeted_at_most = false;
+
+  [[nodiscard]] Sizes budget_sizes() const;
 };
 
 }  // namespace camshaft::plan

@@ -18,6 +18,7 @@ struct Contest {
   size_t general = 0;
   std::vector<Alternative> declined;
   bool is_worth_a_trial = true;  // Else the general candidate wins without running.
+  bool fits_a_trial = true;      // Else the most promising one does.
 
   template <class Kernel>
   static Contest of(std::string label, const Field<Kernel>& field) {
