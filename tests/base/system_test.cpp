@@ -11,6 +11,7 @@
 #include "base/hash.h"
 #include "base/parallel.h"
 #include "base/reporter.h"
+#include "camshaft/options.h"
 #include "support/scratch.h"
 #include "support/tensors.h"
 

@@ -2,6 +2,7 @@
 
 #include <gmock/gmock.h>
 
+#include "camshaft/options.h"
 #include "support/scratch.h"
 
 namespace camshaft::plan {
