@@ -5,6 +5,7 @@ option(CAMSHAFT_TESTS "Build the tests" ${PROJECT_IS_TOP_LEVEL})
 option(CAMSHAFT_PROGRAM "Build the camshaft program, and the package that cmake --install installs" ON)
 option(CAMSHAFT_PYTHON "Build the Python module, which needs nanobind" OFF)
 option(CAMSHAFT_ONEDNN "Use oneDNN for convolutions and products on the CPU, if it is installed" ON)
+option(CAMSHAFT_UNITY "Compile neighbouring files together: a whole build is faster, a rebuild slower" ON)
 option(CAMSHAFT_WERROR "Treat warnings as errors" OFF)
 
 if(NOT CMAKE_BUILD_TYPE)

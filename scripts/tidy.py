@@ -27,7 +27,7 @@ PRECOMPILED_HEADER = re.compile(r'-include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.
 # A file that includes one of these is checked alone. Highway includes it again for each instruction set, and
 # the driver's declarations clash with the stand-in's definitions.
 SOLITARY_HEADER = re.compile(r"foreach_target\.h|<cuda\.h>")
-# Names from neighbouring files would count as shadowed; the compiler checks that file by file.
+# Names from neighbouring files would count as shadowed.
 EXTRA_FLAGS = ("-Wno-shadow", "-Wno-unknown-warning-option", "-ferror-limit=0")
 
 
@@ -53,14 +53,24 @@ def parsing_flags(command: str) -> tuple[str, ...]:
     return tuple(flags)
 
 
+def sources_in(compiled: Path) -> list[Path]:
+    """The file itself, or those that CMake has joined in it."""
+    if compiled.parent.name != "Unity":
+        return [compiled]
+    return [Path(name).resolve() for name in re.findall(r'#include "(.*)"', compiled.read_text())]
+
+
 def find_units(build: Path, wanted: list[Path]) -> list[Unit]:
     groups = defaultdict(list)
     for entry in json.loads((build / "compile_commands.json").read_text()):
-        file = Path(entry["file"]).resolve()
-        if file.suffix != ".cpp" or file.is_relative_to(build) or not any(map(file.is_relative_to, wanted)):
-            continue
-        place = file if SOLITARY_HEADER.search(file.read_text()) else file.parent
-        groups[place, parsing_flags(entry["command"])].append(file)
+        for file in sources_in(Path(entry["file"]).resolve()):
+            if (
+                file.suffix == ".cpp"
+                and not file.is_relative_to(build)
+                and any(map(file.is_relative_to, wanted))
+            ):
+                place = file if SOLITARY_HEADER.search(file.read_text()) else file.parent
+                groups[place, parsing_flags(entry["command"])].append(file)
     units = [Unit(tuple(sorted(set(files))), flags) for (_, flags), files in groups.items()]
     return sorted(units, key=lambda unit: -sum(file.stat().st_size for file in unit.files))
 

@@ -10,6 +10,7 @@ target_compile_definitions(camshaft_test_support PUBLIC CAMSHAFT_SOURCE_DIR="${P
 target_compile_options(camshaft_test_support PUBLIC -O0 -fPIC)
 target_precompile_headers(camshaft_test_support PRIVATE
   <filesystem> <random> <fmt/format.h> <gmock/gmock.h> <gtest/gtest.h>)
+camshaft_compile_together(camshaft_test_support)
 
 # Makes the program <name>_test of the sources in the current folder.
 function(camshaft_test name)
@@ -19,6 +20,7 @@ function(camshaft_test name)
   list(TRANSFORM test_USES PREPEND camshaft_)
   target_link_libraries(${name}_test PRIVATE ${test_USES} camshaft_test_support GTest::gtest_main)
   target_precompile_headers(${name}_test REUSE_FROM camshaft_test_support)
+  camshaft_compile_together(${name}_test)
   add_test(NAME ${name} COMMAND ${name}_test)
 endfunction()
 
