@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/host_memory.h"
 #include "base/text.h"
 #include "cpu/kernel.h"
 
@@ -12,6 +13,10 @@ void Block::reserve(size_t bytes) {
   if (bytes <= bytes_) return;
   data_.reset();
   bytes_ = 0;
+  charge_ = {};
+  constexpr std::string_view purpose = "the CPU's tensors";
+  Charge charge(bytes, purpose);
+  require_host_bytes(bytes, purpose);
 
   constexpr size_t huge_page = size_t{2} << 20;
   const bool large = bytes >= huge_page;
@@ -24,6 +29,7 @@ void Block::reserve(size_t bytes) {
     madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);  // Only advice: it may be refused.
   data_.reset(static_cast<std::byte*>(memory));
   bytes_ = bytes;
+  charge_ = std::move(charge);
 }
 
 }  // namespace camshaft::cpu

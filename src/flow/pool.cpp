@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "base/error.h"
 #include "base/numeric.h"
 
 namespace camshaft::flow {
@@ -63,11 +64,19 @@ std::shared_ptr<void> Pool::take_block(size_t capacity) {
   }
   // Freeing waits for the device, so small change is left alone.
   constexpr size_t negligible = size_t{16} << 20;
-  if (idle_bytes_ > std::max(most_used_bytes_, negligible)) {
-    idle_.clear();
-    idle_bytes_ = 0;
+  if (idle_bytes_ > std::max(most_used_bytes_, negligible)) free_idle_blocks();
+  try {
+    return transport_.allocate(capacity);
+  } catch (const Error&) {
+    if (idle_bytes_ == 0) throw;
+    free_idle_blocks();
+    return transport_.allocate(capacity);
   }
-  return transport_.allocate(capacity);
+}
+
+void Pool::free_idle_blocks() {
+  idle_.clear();
+  idle_bytes_ = 0;
 }
 
 }  // namespace camshaft::flow

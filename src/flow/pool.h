@@ -25,6 +25,7 @@ class Pool {
   class Lease;
 
   std::shared_ptr<void> take_block(size_t capacity);
+  void free_idle_blocks();
 
   plan::Transport& transport_;
   std::map<size_t, std::vector<std::shared_ptr<void>>> idle_;  // By capacity.

@@ -107,6 +107,9 @@ class Graph {
 
   [[nodiscard]] std::string str() const;
 
+  /// Memory is short: no fusion may bring more tensors together than its nodes did apart.
+  bool fuses_sparingly = false;
+
  private:
   Graph(const Graph&) = default;  // Its links still lead into the original.
 

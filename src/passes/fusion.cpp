@@ -55,6 +55,15 @@ double cost_of(const Expr& expr) {
   return fn >= Fn::divide && fn <= Fn::modulo ? 4 : 1;
 }
 
+/// Of the intermediate tensors among `values`, which must all be alive while a node reads them.
+double elements_held(const Site& site, std::vector<Value*> values) {
+  std::ranges::sort(values, {}, &Value::id);
+  values.erase(std::ranges::unique(values).begin(), values.end());
+  double elements = 0;
+  for (const Value* value : values) elements += value->producer != nullptr ? site.count(value->shape()) : 0;
+  return elements;
+}
+
 }  // namespace
 
 bool is_anchor(const Op& op) { return op.is<ops::Conv, ops::MatMul, ops::Pool, ops::Reduce>(); }
@@ -116,6 +125,10 @@ Value* Fusion::finish(const Site& site, const Op& op, const Node& absorbed) cons
   };
   Op tidy = op.with_expressions([&](const Expr& root) { return rewrite(root, renumber); });
   if (std::ssize(inputs) - own > most_loaded_inputs || operations_in(tidy) > most_operations) return nullptr;
+  if (site.graph().fuses_sparingly &&
+      elements_held(site, inputs) >
+          std::max(elements_held(site, site.node().inputs), elements_held(site, absorbed.inputs)))
+    return nullptr;
   return site.replacement(std::move(tidy), std::move(inputs), &absorbed);
 }
 

@@ -10,7 +10,7 @@
 #include "ops/map.h"
 #include "ops/views.h"
 #include "plan/homes.h"
-#include "plan/stages.h"
+#include "plan/schedule.h"
 
 namespace camshaft::plan {
 namespace {
@@ -36,26 +36,6 @@ struct Held {
 bool serves(const Region& region, DType dtype, const std::optional<LayoutNeed>& need) {
   return region.type.dtype == dtype &&
          (!need || need->strength == LayoutNeed::Strength::preferred || region.suits(*need));
-}
-
-void mark_lives(Program& program) {
-  std::vector<bool> touched(program.buffers.size());
-  for (int index = 0; index < std::ssize(program.steps); ++index) {
-    const auto touch = [&](const Place& place) {
-      if (place.buffer < 0) return;
-      Buffer& buffer = program.buffers[place.buffer];
-      if (!touched[place.buffer]) buffer.first_step = index;
-      touched[place.buffer] = true;
-      buffer.last_step = index;
-    };
-    std::ranges::for_each(program.steps[index].inputs, touch);
-    touch(program.steps[index].output);
-  }
-  for (Buffer& buffer : program.buffers) {
-    if (buffer.role == Buffer::Role::activation)
-      buffer.stage =
-          std::max(stage_of_step(program, buffer.first_step), program.signature.stage_of(buffer.bytes));
-  }
 }
 
 /// A BitCast as a copy between unsigned integers of its width.

@@ -4,6 +4,7 @@
 #include <cstring>
 #include <numeric>
 
+#include "ops/map.h"
 #include "ops/pool.h"
 #include "passes/products.h"
 #include "plan/placement.h"
@@ -71,6 +72,9 @@ class Memory {
     return tensor;
   }
 
+  /// What the buffer holds can no longer be read, and may be written again.
+  void forget(int buffer) { std::ranges::replace(owners_, buffer, -1); }
+
   void write(const plan::Operand& operand, const plan::Place& place, const Tensor& tensor) {
     const size_t width = size_of(operand.dtype());
     for (size_t k = 0; const size_t address : addresses(operand, place)) {
@@ -99,7 +103,13 @@ void run_step(const plan::Step& step, Memory& memory, const Sizes& sizes) {
     }
     return tensors;
   };
-  memory.write(problem.output, step.output, evaluate(problem.op, read_inputs(), problem.output.type, sizes));
+  const Tensor result = evaluate(problem.op, read_inputs(), problem.output.type, sizes);
+  const bool is_in_place =
+      problem.op.is<ops::Map>() && std::ranges::any_of(step.inputs, [&](const auto& input) {
+        return input.buffer == step.output.buffer && input.offset == step.output.offset;
+      });
+  if (is_in_place) memory.forget(step.output.buffer);
+  memory.write(problem.output, step.output, result);
   read_inputs();  // Fails if the output overlapped one of them.
 }
 

@@ -7,6 +7,7 @@
 #include "interpreter.h"
 #include "ops/views.h"
 #include "passes/pipeline.h"
+#include "plan/schedule.h"
 #include "support/network.h"
 #include "support/tensors.h"
 
@@ -161,6 +162,7 @@ void check(unsigned seed) {
 
   // One graph in five is laid out as it stands, with all of its views.
   const Precision precision = seed % 5 < 2 ? Precision::fp16 : Precision::fp32;
+  network.graph.fuses_sparingly = seed % 7 == 0;
   if (seed % 5 != 4) passes::optimize(network.graph, precision, Reporter());
   SCOPED_TRACE(network.graph.str());
   const std::vector<Tensor> optimized = evaluate(network.graph, inputs);
@@ -170,7 +172,8 @@ void check(unsigned seed) {
   const AlignedRules aligned;
   const DenseRules dense;
   for (const plan::LayoutRules* rules : std::array<const plan::LayoutRules*, 2>{&aligned, &dense}) {
-    const plan::Program program = plan::lay_out(network.graph, *rules);
+    plan::Program program = plan::lay_out(network.graph, *rules);
+    plan::economize(program);
     check_needs(program, *rules);
     const std::vector<Tensor> got = interpret(program, inputs);
     for (size_t port = 0; port < got.size(); ++port) ASSERT_TRUE(near(got[port], optimized[port], 0));
