@@ -72,6 +72,10 @@ class Backend final : public plan::Backend {
     return {std::make_shared<Plan>(program, std::move(steps)), std::move(choices)};
   }
 
+  [[nodiscard]] std::unique_ptr<plan::Transport> make_transport() const override {
+    return plan::make_host_transport(target_.threads);
+  }
+
   [[nodiscard]] std::shared_ptr<const plan::Plan> restore(ByteReader& /*reader*/,
                                                           const Reporter& reporter) const override {
     reporter.info("the CPU plans afresh each time that an engine is loaded");

@@ -72,6 +72,28 @@ struct KernelNodeParams {
   Context context;
 };
 
+constexpr int memory_on_host = 1;
+constexpr int memory_on_device = 2;
+
+/// Planes of rows of bytes, from one place to another.
+struct Copy3d {
+  struct Side {
+    std::array<size_t, 4> corner = {};
+    int memory = 0;
+    const void* host = nullptr;
+    Pointer device = 0;
+    std::array<void*, 2> unused = {};
+    size_t row_bytes = 0;
+    size_t rows_per_plane = 0;
+  };
+
+  Side from;
+  Side to;
+  size_t width = 0;
+  size_t rows = 0;
+  size_t planes = 0;
+};
+
 struct alignas(64) TensorMap {
   std::array<uint64_t, 16> opaque = {};
   bool operator==(const TensorMap&) const = default;
@@ -101,6 +123,9 @@ struct alignas(64) TensorMap {
   X(upload, cuMemcpyHtoDAsync_v2, api::Pointer, const void*, size_t, api::Stream)                                    \
   X(download, cuMemcpyDtoHAsync_v2, void*, api::Pointer, size_t, api::Stream)                                        \
   X(copy, cuMemcpyDtoDAsync_v2, api::Pointer, api::Pointer, size_t, api::Stream)                                     \
+  X(copy_3d, cuMemcpy3DAsync_v2, const api::Copy3d*, api::Stream)                                                    \
+  X(allocate_pinned, cuMemAllocHost_v2, void**, size_t)                                                              \
+  X(free_pinned, cuMemFreeHost, void*)                                                                               \
   X(fill, cuMemsetD8Async, api::Pointer, unsigned char, size_t, api::Stream)                                         \
   X(load_module, cuModuleLoadData, api::Module*, const void*)                                                        \
   X(unload_module, cuModuleUnload, api::Module)                                                                      \

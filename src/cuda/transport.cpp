@@ -1,6 +1,7 @@
 #include "cuda/transport.h"
 
 #include "base/error.h"
+#include "cuda/conveyor.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -44,6 +45,10 @@ class DeviceTransport final : public plan::Transport {
     } else {
       driver().copy(target, source, bytes, handle_of(stream));
     }
+  }
+
+  [[nodiscard]] std::unique_ptr<plan::Conveyor> make_conveyor(size_t staging_bytes) override {
+    return cuda::make_conveyor(context_, staging_bytes);
   }
 
   void wait(Stream stream) override {

@@ -45,6 +45,15 @@ Node* Value::only_user() const {
 
 std::vector<TensorType> Node::input_types() const { return types_of(inputs); }
 
+Graph Graph::without_tensors() const {
+  Graph bare;
+  bare.signature_ = {.symbols = signature_.symbols, .assumptions = signature_.assumptions};
+  bare.assumed_ = assumed_;
+  bare.usual_ = usual_;
+  bare.last_stage_ = last_stage_;
+  return bare;
+}
+
 Graph Graph::clone() const {
   Graph copy(*this);
   std::vector<Value*> values;

@@ -56,6 +56,8 @@ class Graph {
 
   /// The same graph, with the same ids. The two share the elements of their constants.
   [[nodiscard]] Graph clone() const;
+  /// A graph with the same symbols and assumptions, and nothing else.
+  [[nodiscard]] Graph without_tensors() const;
 
   /// A new open size. Some input must have it as the size of an axis.
   Dim add_symbol(std::string name, Interval range, int64_t usual);

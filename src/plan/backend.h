@@ -39,10 +39,12 @@ struct Run {
   /// It follows the runner's last run on one stream, as a loop's trips do, and `synchronize` answers for
   /// both.
   bool continues = false;
+  /// Memory on the device that the first stage's activations use in place of the runner's own, if they fit.
+  Binding arena;
 
   /// Compares sizes and memory.
   bool operator==(const Run& other) const {
-    return sizes == other.sizes && inputs == other.inputs && outputs == other.outputs;
+    return sizes == other.sizes && inputs == other.inputs && outputs == other.outputs && arena == other.arena;
   }
 };
 

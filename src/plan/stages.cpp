@@ -89,7 +89,7 @@ void Stager::enter(int stage, const Run& run, std::span<const int64_t> readings)
   for (const size_t number : stages_[stage].symbols) {
     if (std::exchange(bound_sizes_[number], sizes_[number]) != sizes_[number]) note_change(stage);
   }
-  for (const size_t number : stages_[stage].cohorts) find_cohort(number);
+  for (const size_t number : stages_[stage].cohorts) find_cohort(number, run);
   for (const size_t number : stages_[stage].buffers) {
     const uintptr_t address = find_buffer(number, run);
     if (std::exchange(addresses_[number], address) != address) note_change(stage);
@@ -99,7 +99,7 @@ void Stager::enter(int stage, const Run& run, std::span<const int64_t> readings)
   first_stale_ = stage + 1;
 }
 
-void Stager::find_cohort(size_t number) {
+void Stager::find_cohort(size_t number, const Run& run) {
   const Cohort& cohort = cohorts_[number];
   Placed& placed = placed_[number];
   if (cohort.stage >= first_stale_) {
@@ -108,7 +108,10 @@ void Stager::find_cohort(size_t number) {
     placed.placement = &placed.recent.find_or(key_, [&] { return place(cohort.buffers, sizes_); });
   }
   // Another cohort may have moved the arena since the run before.
-  const uintptr_t start = device_.reserve(outline_.buffers.size() + cohort.arena, placed.placement->bytes);
+  const size_t bytes = placed.placement->bytes;
+  const bool borrows = number == 0 && run.arena.data != nullptr && bytes <= run.arena.bytes;
+  const uintptr_t start = borrows ? reinterpret_cast<uintptr_t>(run.arena.data)
+                                  : device_.reserve(outline_.buffers.size() + cohort.arena, bytes);
   if (std::exchange(placed.start, start) != start) note_change(cohort.stage);
   if (cohort.stage < first_stale_) return;
   for (size_t k = 0; k < cohort.numbers.size(); ++k)

@@ -89,7 +89,7 @@ class Stager {
   };
 
   void note_change(int stage) { first_stale_ = std::min(first_stale_, stage); }
-  void find_cohort(size_t number);
+  void find_cohort(size_t number, const Run& run);
   uintptr_t find_buffer(size_t number, const Run& run);
 
   const Outline& outline_;

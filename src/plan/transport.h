@@ -7,6 +7,8 @@
 
 namespace camshaft::plan {
 
+class Conveyor;
+
 /// A device's memory and the copies to and from it, for whatever happens between plans. It serves one thread
 /// at a time.
 class Transport {
@@ -21,6 +23,8 @@ class Transport {
   virtual void copy(void* to, Memory to_memory, const void* from, Memory from_memory, size_t bytes,
                     Stream stream) = 0;
   virtual void wait(Stream stream) = 0;
+  /// It may pin `staging_bytes` of host memory.
+  [[nodiscard]] virtual std::unique_ptr<Conveyor> make_conveyor(size_t staging_bytes) = 0;
   /// Calls foreign code with the device's context current.
   virtual void host(const std::function<void()>& guest) = 0;
 
@@ -32,6 +36,7 @@ class Transport {
   virtual void synchronize() = 0;
 };
 
-std::unique_ptr<Transport> make_host_transport();
+/// Its conveyors copy on so many threads.
+std::unique_ptr<Transport> make_host_transport(int threads = 1);
 
 }  // namespace camshaft::plan

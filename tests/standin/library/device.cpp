@@ -131,6 +131,13 @@ auto copying(void* to, const void* from, size_t bytes) {
   return [=] { std::memmove(to, from, bytes); };
 }
 
+char* row_at(const api::Copy3d& copy, const api::Copy3d::Side& side, size_t plane, size_t row) {
+  require(side.row_bytes >= copy.width && side.rows_per_plane >= copy.rows, "the rows or planes overlap");
+  const size_t offset = (plane * side.rows_per_plane + row) * side.row_bytes;
+  return side.memory == api::memory_on_device ? on_device(side.device + offset, copy.width)
+                                              : static_cast<char*>(const_cast<void*>(side.host)) + offset;
+}
+
 }  // namespace
 
 Objects& objects() {
@@ -315,6 +322,28 @@ api::Result cuMemcpyDtoHAsync_v2(void* to, api::Pointer from, size_t bytes, api:
 api::Result cuMemcpyDtoDAsync_v2(api::Pointer to, api::Pointer from, size_t bytes, api::Stream stream) {
   return transfer(bytes, stream,
                   [=] { return copying(on_device(to, bytes), on_device(from, bytes), bytes); });
+}
+
+api::Result cuMemcpy3DAsync_v2(const api::Copy3d* described, api::Stream stream) {
+  return serve_in_context([&] {
+    enqueue(stream, [copy = *described] {
+      for (size_t plane = 0; plane < copy.planes; ++plane) {
+        for (size_t row = 0; row < copy.rows; ++row)
+          std::memmove(row_at(copy, copy.to, plane, row), row_at(copy, copy.from, plane, row), copy.width);
+      }
+    });
+  });
+}
+
+api::Result cuMemAllocHost_v2(void** memory, size_t bytes) {
+  return serve_in_context([&] {
+    require_no_strict_capture();
+    *memory = std::memset(new char[bytes], poison, bytes);
+  });
+}
+
+api::Result cuMemFreeHost(void* memory) {
+  return serve([&] { delete[] static_cast<char*>(memory); });
 }
 
 api::Result cuMemsetD8Async(api::Pointer to, unsigned char value, size_t bytes, api::Stream stream) {

@@ -38,6 +38,14 @@ static_assert(offsetof(LaunchConfig, stream) == offsetof(CUlaunchConfig, hStream
 static_assert(offsetof(LaunchConfig, attributes) == offsetof(CUlaunchConfig, attrs));
 static_assert(offsetof(LaunchConfig, attribute_count) == offsetof(CUlaunchConfig, numAttrs));
 
+static_assert(memory_on_host == CU_MEMORYTYPE_HOST && memory_on_device == CU_MEMORYTYPE_DEVICE);
+static_assert(sizeof(Copy3d) == sizeof(CUDA_MEMCPY3D));
+static_assert(offsetof(Copy3d, from.memory) == offsetof(CUDA_MEMCPY3D, srcMemoryType));
+static_assert(offsetof(Copy3d, from.device) == offsetof(CUDA_MEMCPY3D, srcDevice));
+static_assert(offsetof(Copy3d, from.row_bytes) == offsetof(CUDA_MEMCPY3D, srcPitch));
+static_assert(offsetof(Copy3d, to.host) == offsetof(CUDA_MEMCPY3D, dstHost));
+static_assert(offsetof(Copy3d, width) == offsetof(CUDA_MEMCPY3D, WidthInBytes));
+
 using RealNodeParams = CUDA_KERNEL_NODE_PARAMS_v2;
 static_assert(sizeof(KernelNodeParams) == sizeof(RealNodeParams));
 static_assert(offsetof(KernelNodeParams, grid) == offsetof(RealNodeParams, gridDimX));
