@@ -5,6 +5,7 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "engine/interface.h"
+#include "engine/precisions.h"
 #include "engine/untied_engine.h"
 #include "flow/variants.h"
 
@@ -163,22 +164,13 @@ onnx::Imported Builder::import_model(const Reporter& reporter, onnx::Axes axes) 
 
 std::shared_ptr<const Compiler> Builder::make_compiler() const {
   return std::make_shared<Compiler>(state_.backend,
-                                    precision_on(state_.backend->device(), state_.origin.recipe.precision));
+                                    scheme_for(state_.origin.recipe, state_.backend->device()));
 }
 
 void Builder::announce() const {
   device_.announce();
   plugins_->check_device(device_.is_cpu() ? Memory::host : Memory::device, reporter_);
-  const Precision wanted = state_.origin.recipe.precision;
-  const Precision actual = precision_on(state_.backend->device(), wanted);
-  if (actual == wanted) return;
-  const std::string line = fmt::format("the CPU runs in {0}, not {1}; a saved engine will use {1} on a GPU",
-                                       name_of(actual), name_of(wanted));
-  if (options_.precision) {
-    reporter_.warn("{}", line);
-  } else {
-    reporter_.info("{}", line);
-  }
+  announce_fallbacks(state_.origin.recipe, options_, state_.backend->device(), reporter_);
 }
 
 void Builder::compile(Graph& graph) {

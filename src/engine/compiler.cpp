@@ -8,8 +8,7 @@ namespace camshaft::engine {
 
 plan::Program Compiler::lay_out(Graph& graph, const Reporter& reporter,
                                 std::span<const passes::Magnitude> inputs) const {
-  passes::optimize(graph, precision_, reporter, inputs);
-  if (!backend_->device().has_fp16) passes::widen_halves(graph);
+  passes::optimize(graph, scheme_, reporter, inputs);
   return plan::lay_out(graph, *backend_);
 }
 
@@ -22,7 +21,7 @@ CompiledGraph Compiler::compile(Graph& graph, const Reporter& reporter) const {
 std::vector<CompiledGraph> Compiler::compile(flow::Program& program, const Reporter& reporter,
                                              const passes::Magnitude& input) const {
   InputMagnitudes magnitudes =
-      precision_ == Precision::fp16 ? magnitudes_in(program, input) : InputMagnitudes();
+      scheme_.narrows() || scheme_.quantizes() ? magnitudes_in(program, input) : InputMagnitudes();
   const flow::Parts parts = flow::parts_of(program);
   std::vector<plan::Program> programs;
   for (flow::Segment* segment : parts.segments) {
@@ -30,7 +29,7 @@ std::vector<CompiledGraph> Compiler::compile(flow::Program& program, const Repor
     programs.push_back(lay_out(graph, reporter, magnitudes[segment]));
   }
   std::vector<CompiledGraph> compiled;
-  for (auto& [plan, choices] : backend_->compile_together(programs, reporter)) {
+  for (auto& [plan, choices, workspace] : backend_->compile_together(programs, reporter)) {
     const plan::Program& own = programs[compiled.size()];
     parts.segments[compiled.size()]->signature = own.signature;
     parts.segments[compiled.size()]->plan = plan;

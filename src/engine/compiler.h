@@ -8,6 +8,7 @@
 #include "engine/summary.h"
 #include "flow/program.h"
 #include "passes/magnitudes.h"
+#include "passes/scheme.h"
 
 namespace camshaft::engine {
 
@@ -19,8 +20,8 @@ struct CompiledGraph {
 /// Takes graphs through the passes, layout and a back end. Deferred parts keep it for later.
 class Compiler : public std::enable_shared_from_this<Compiler> {
  public:
-  Compiler(std::shared_ptr<const plan::Backend> backend, Precision precision)
-      : backend_(std::move(backend)), precision_(precision) {}
+  Compiler(std::shared_ptr<const plan::Backend> backend, passes::Scheme scheme)
+      : backend_(std::move(backend)), scheme_(std::move(scheme)) {}
 
   CompiledGraph compile(Graph& graph, const Reporter& reporter) const;
   /// Gives each segment its plan, and gives what became of each, in the order of `flow::parts_of`. Each of
@@ -35,7 +36,7 @@ class Compiler : public std::enable_shared_from_this<Compiler> {
                         std::span<const passes::Magnitude> inputs) const;
 
   std::shared_ptr<const plan::Backend> backend_;
-  Precision precision_;
+  passes::Scheme scheme_;
   mutable std::mutex mutex_;  // Kernels that were tuned at once would disturb each other's times.
 };
 

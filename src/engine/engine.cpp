@@ -2,6 +2,8 @@
 
 #include <algorithm>
 
+#include "calibration/cache.h"
+#include "engine/precisions.h"
 #include "engine/state.h"
 
 namespace camshaft {
@@ -39,6 +41,11 @@ size_t Engine::weight_bytes() const {
 
 Precision Engine::precision() const {
   return engine::precision_on(state_->backend->device(), state_->origin.recipe.precision);
+}
+
+std::string Engine::calibration_cache() const {
+  const auto cache = calibration::Cache::parse(state_->origin.recipe.scales);
+  return cache.is_invented() ? "" : cache.text;
 }
 
 void Engine::save(const std::filesystem::path& path) const {

@@ -30,12 +30,4 @@ struct Engine::State {
   std::vector<Port> outputs;
 };
 
-namespace engine {
-
-/// The precision that `device` works in when asked for `wanted`.
-inline Precision precision_on(const plan::Device& device, Precision wanted) {
-  return device.has_fp16 ? wanted : Precision::fp32;
-}
-
-}  // namespace engine
 }  // namespace camshaft

@@ -25,6 +25,22 @@ constexpr int64_t deepest_geometry = 4;
 /// Products of two activations may share a sign, and more than this many then add up to over 65504.
 constexpr double most_correlated_terms = 1023;
 
+/// A product of two codes that are near the ends of their type. Scales bring such a sum back to its true
+/// size.
+double scale_of_coded_sum(DType operands) { return is_float(operands) ? 448.0 * 448 : 127.0 * 127; }
+
+bool multiplies_codes(const Node& node) {
+  const ops::Product* product = product_of(node.op);
+  return product != nullptr && size_of(product->operands) == 1;
+}
+
+/// A sum of codes, perhaps corrected for zero points by integers that would otherwise pass for coordinates.
+bool is_integer_sum(const Expr& expr) {
+  return expr.type() == DType::i64 && std::ranges::any_of(post_order(expr), [](const Expr& part) {
+           return part.kind() == Expr::Kind::result && !is_float(part.type());
+         });
+}
+
 /// FP16 has infinities too, so they count for nothing.
 Magnitude of_number(double number) { return {Kind::constant, std::isfinite(number) ? std::abs(number) : 0}; }
 
@@ -202,6 +218,11 @@ bool Magnitudes::can_round_factors(const Node& product) const {
 }
 
 Magnitude Magnitudes::of_product(const Node& node) const {
+  const ops::Product& product = *product_of(node.op);
+  if (multiplies_codes(node)) {
+    const Magnitude sum = {Kind::ordinary, scale_of_coded_sum(product.operands)};
+    return of_expression(product.epilogue, node, std::array{sum});
+  }
   // Trained weights keep activations ordinary. Only what is far out of range is taken to stay so.
   Magnitude sum;
   if (!can_round_factors(node)) {
@@ -211,7 +232,6 @@ Magnitude Magnitudes::of_product(const Node& node) const {
     sum = {Kind::coordinate, extreme(of(*node.inputs[0]).scale) * extreme(of(*node.inputs[1]).scale)};
   }
   if (correlates_features(node)) sum.kind = Kind::unbounded;
-  const ops::Product& product = *product_of(node.op);
   if (product.has_bias) sum = either(sum, of(*node.inputs[2]));
   return of_expression(product.epilogue, node, std::array{sum});
 }
@@ -260,6 +280,7 @@ Magnitude Magnitudes::of_expression(const Expr& root, const Node& node,
   std::unordered_map<Expr, Magnitude, Expr::Hash> found;
   const auto of_part = [&](const Expr& expr) -> Magnitude {
     if (const std::optional<double> number = number_in(expr)) return of_number(*number);
+    if (multiplies_codes(node) && is_integer_sum(expr)) return results[0];
     const std::span operands = expr.operands();
     switch (expr.kind()) {
       case Expr::Kind::load: return of(*node.inputs[expr.slot()]);

@@ -30,7 +30,7 @@ void fuse_the_rest(Graph& graph, const Reporter& reporter) {
 
 }  // namespace
 
-void optimize(Graph& graph, Precision precision, const Reporter& reporter,
+void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
               std::span<const Magnitude> inputs) {
   const auto run = [&](std::string_view name, const std::function<void()>& pass) {
     pass();
@@ -41,7 +41,9 @@ void optimize(Graph& graph, Precision precision, const Reporter& reporter,
   run("build epilogues", [&] { build_epilogues(graph, reporter); });
   run("fuse the rest", [&] { fuse_the_rest(graph, reporter); });
   // Late, because only what is still stored after fusion has a precision to choose.
-  if (precision == Precision::fp16) run("narrow to FP16", [&] { narrow_to_fp16(graph, inputs); });
+  if (scheme.narrows()) run("narrow floats", [&] { narrow_floats(graph, scheme, inputs); });
+  if (!scheme.has_fp16 || !scheme.overrides.empty())
+    run("widen halves", [&] { widen_halves(graph, scheme); });
   run("share waits", [&] { share_waits(graph); });
 }
 

@@ -3,6 +3,7 @@
 
 #include "passes/magnitudes.h"
 #include "passes/rewriter.h"
+#include "passes/scheme.h"
 
 namespace camshaft::passes {
 
@@ -49,8 +50,14 @@ Value* merge_rows(const Site& site);
 
 // Precision.
 
-/// Rounds the factors of products, and the tensors between steps, to FP16 wherever they can bear it.
-void narrow_to_fp16(Graph& graph, std::span<const Magnitude> inputs = {});
+/// Chooses the layers of a fused graph that are to work in 8 bits, and gives them dequantised factors.
+void insert_quantization(Graph& graph, const Scheme& scheme, std::span<const Magnitude> inputs);
+/// Rounds the factors of products, and the tensors between steps, to FP16, BF16 or TF32 wherever they can
+/// bear it.
+void narrow_floats(Graph& graph, const Scheme& scheme, std::span<const Magnitude> inputs);
+/// For a model in f16 or bf16: layers that are asked to, and all on a device with no arithmetic on those
+/// types, multiply and store f32, which saves converting and rounds less. Casts still round.
+void widen_halves(Graph& graph, const Scheme& scheme);
 
 // Scheduling.
 

@@ -5,6 +5,8 @@
 
 namespace camshaft::passes {
 
+inline bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
+
 /// Keeps the type that a Map or a Reduce names in step with its output's.
 inline Op storing(const Op& op, DType dtype) {
   if (const auto* map = op.as<ops::Map>()) return ops::Map{{dtype, map->type.shape}, map->body};

@@ -2,14 +2,12 @@
 #include <ranges>
 
 #include "ops/views.h"
-#include "passes/pipeline.h"
 #include "passes/products.h"
+#include "passes/rules.h"
 #include "passes/storage.h"
 
 namespace camshaft::passes {
 namespace {
-
-bool is_half(DType dtype) { return dtype == DType::f16 || dtype == DType::bf16; }
 
 /// By value id: whether its type is promised to the caller or to a primitive without a nest, or it shares its
 /// memory with such a value.
@@ -28,10 +26,13 @@ std::vector<bool> find_fixed_types(const Graph& graph) {
 
 }  // namespace
 
-void widen_halves(Graph& graph) {
+void widen_halves(Graph& graph, const Scheme& scheme) {
   const std::vector<bool> fixed = find_fixed_types(graph);
   for (Node& node : graph.nodes()) {
-    if (const ops::Product* product = product_of(node.op); product != nullptr && is_half(product->operands)) {
+    const LayerPrecision* entry = scheme.override_of(node);
+    const bool widens = !scheme.has_fp16 || (entry != nullptr && entry->precision == Precision::fp32);
+    const ops::Product* product = product_of(node.op);
+    if (widens && product != nullptr && is_half(product->operands)) {
       ops::Product wide = *product;
       wide.operands = DType::f32;
       node.op = with_product(node.op, wide);
@@ -39,7 +40,7 @@ void widen_halves(Graph& graph) {
     Value& value = *node.output();
     if (ops::is_view(node.op)) {
       value.type.dtype = node.inputs[0]->dtype();
-    } else if (is_half(value.dtype()) && !fixed[value.id]) {
+    } else if (widens && is_half(value.dtype()) && !fixed[value.id]) {
       value.type.dtype = DType::f32;
       node.op = storing(node.op, DType::f32);
     }

@@ -175,22 +175,38 @@ std::vector<bool> find_delicate_values(const Graph& graph) {
   return delicate;
 }
 
-void round_factors(Graph& graph, const Magnitudes& magnitudes, const std::vector<bool>& delicate) {
+/// The type that a step stores its floats in, unless they need FP32.
+DType storage_for(Precision precision) {
+  if (precision == Precision::fp16) return DType::f16;
+  return precision == Precision::bf16 ? DType::bf16 : DType::f32;
+}
+
+/// BF16 and TF32 have FP32's range, so only the digits of coordinates hold them back.
+bool can_round_factors(const Node& product, Precision precision, const Magnitudes& magnitudes) {
+  if (precision == Precision::fp32) return false;
+  return magnitudes.can_round_factors(product) || (precision != Precision::fp16 && !is_geometry(product));
+}
+
+void round_factors(Graph& graph, const Scheme& scheme, const Magnitudes& magnitudes,
+                   const std::vector<bool>& delicate) {
   std::vector<bool> follows_product(graph.value_count());
   for (Node& node : graph.nodes()) {
     const ops::Product* product = product_of(node.op);
     const bool is_first =
         std::ranges::none_of(node.inputs, [&](const Value* input) { return follows_product[input->id]; });
     follows_product[node.output()->id] = product != nullptr || !is_first;
-    if (product == nullptr || product->operands != DType::f32 || !magnitudes.can_round_factors(node))
-      continue;
+    if (product == nullptr || product->operands != DType::f32) continue;
+    const Precision precision = scheme.float_precision_of(node);
+    if (!can_round_factors(node, precision, magnitudes)) continue;
     // Positions by frequencies.
     if (is_geometry(node) && (delicate[node.output()->id] || !delicate_arguments(node).empty())) continue;
     ops::Product rounded = *product;
-    if (is_first && finds_edges(node)) {
+    if (precision == Precision::tf32) {
+      rounded.may_use_tf32 = true;
+    } else if (precision == Precision::fp16 && is_first && finds_edges(node)) {
       rounded.may_pair_halves = true;
     } else {
-      rounded.operands = DType::f16;
+      rounded.operands = storage_for(precision);
     }
     node.op = with_product(node.op, rounded);
   }
@@ -199,13 +215,15 @@ void round_factors(Graph& graph, const Magnitudes& magnitudes, const std::vector
 /// Decides from the outputs backwards which values stay FP32 in memory.
 class Widths {
  public:
-  Widths(const Graph& graph, const Magnitudes& magnitudes, const std::vector<bool>& delicate)
-      : rounded_anyway_(graph.value_count()), wide_(find_exact_values(graph)) {
+  Widths(const Graph& graph, const Scheme& scheme, const Magnitudes& magnitudes,
+         const std::vector<bool>& delicate)
+      : scheme_(scheme), rounded_anyway_(graph.value_count()), wide_(find_exact_values(graph)) {
     const std::vector<bool> shifted = find_shifted_logits(graph);
     for (const Node& node : std::views::reverse(graph.nodes())) {
       const Value& value = *node.output();
+      wide_[value.id] = wide_[value.id] || works_wide(node);
       rounded_anyway_[value.id] =
-          value.output_uses == 0 &&
+          value.output_uses == 0 && !works_wide(node) &&
           std::ranges::all_of(value.users, [&](const Node* user) { return rounds(*user, value); });
       if (rounded_anyway_[value.id]) continue;
       wide_[value.id] = wide_[value.id] || value.output_uses > 0 || magnitudes.of(value).needs_fp32() ||
@@ -216,41 +234,48 @@ class Widths {
   [[nodiscard]] bool is_wide(const Value& value) const { return wide_[value.id]; }
 
  private:
-  /// Whether all that `user` does with `value` begins with rounding it to FP16.
+  [[nodiscard]] bool works_wide(const Node& node) const {
+    return storage_for(scheme_.float_precision_of(node)) == DType::f32;
+  }
+
+  /// Whether all that `user` does with `value` begins with rounding it to half the width.
   [[nodiscard]] bool rounds(const Node& user, const Value& value) const {
     if (ops::is_view(user.op) || user.op.is<ops::Concat>()) return rounded_anyway_[user.output()->id];
     const ops::Product* product = product_of(user.op);
-    return product != nullptr && product->operands == DType::f16 &&
+    return product != nullptr && is_half(product->operands) &&
            std::ranges::count(std::span(user.inputs).subspan(2), &value) == 0;
   }
 
   /// A view shares its input's memory, a part that has its Concat's type is written straight into it, and a
-  /// product that stayed FP32 would have a narrow factor converted back.
+  /// product that stayed FP32 would have a narrow factor converted back. A step that was asked to work in
+  /// FP32 is given FP32.
   [[nodiscard]] bool is_read_wide(const Value& value) const {
     return std::ranges::any_of(value.users, [&](const Node* user) {
+      if (works_wide(*user)) return true;
       if (const ops::Product* product = product_of(user->op)) return product->operands == DType::f32;
       return (ops::is_view(user->op) || user->op.is<ops::Concat>()) && is_wide(*user->output());
     });
   }
 
+  const Scheme& scheme_;
   std::vector<bool> rounded_anyway_;
   std::vector<bool> wide_;
 };
 
 }  // namespace
 
-void narrow_to_fp16(Graph& graph, std::span<const Magnitude> inputs) {
+void narrow_floats(Graph& graph, const Scheme& scheme, std::span<const Magnitude> inputs) {
   const Magnitudes magnitudes(graph, inputs);
   const std::vector<bool> delicate = find_delicate_values(graph);
-  round_factors(graph, magnitudes, delicate);
-  const Widths widths(graph, magnitudes, delicate);
+  round_factors(graph, scheme, magnitudes, delicate);
+  const Widths widths(graph, scheme, magnitudes, delicate);
   for (Node& node : graph.nodes()) {
     Value& value = *node.output();
     if (ops::is_view(node.op)) {
       value.type.dtype = node.inputs[0]->dtype();
     } else if (value.dtype() == DType::f32 && !widths.is_wide(value)) {
-      value.type.dtype = DType::f16;
-      node.op = storing(node.op, DType::f16);
+      value.type.dtype = storage_for(scheme.float_precision_of(node));
+      node.op = storing(node.op, value.dtype());
     }
   }
 }
