@@ -1,6 +1,4 @@
 find_package(CLI11 REQUIRED)
-find_package(JPEG REQUIRED)
-find_package(PNG REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
 # The commands see the public headers only, as any other program would.
@@ -8,7 +6,7 @@ file(GLOB sources CONFIGURE_DEPENDS *.cpp)
 list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
 add_library(camshaft_commands STATIC ${sources})
 target_include_directories(camshaft_commands PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(camshaft_commands PRIVATE CLI11::CLI11 JPEG::JPEG PNG::PNG nlohmann_json::nlohmann_json)
+target_link_libraries(camshaft_commands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 camshaft_configure(camshaft_commands)
 # These two are nearly all library templates that run once: optimising them would double the build time.
 set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)

@@ -9,7 +9,6 @@
 
 #include "camshaft/options.h"
 #include "console.h"
-#include "preprocess.h"
 
 namespace camshaft::cli {
 
@@ -33,7 +32,6 @@ struct Arguments {
   Verbosity verbosity = Verbosity::normal;
 
   std::vector<std::string> inputs;  ///< Each is `[NAME=]FILE`.
-  Preprocessing preprocessing;
   std::filesystem::path labels;
 
   std::vector<std::filesystem::path> data;
@@ -42,6 +40,9 @@ struct Arguments {
   double seconds = 1;
   bool json = false;
   bool profile = false;
+
+  /// One set of picture options serves inputs and calibration alike.
+  [[nodiscard]] const Preprocessing& pictures() const { return options.calibration.pictures; }
 };
 
 /// What to do or, once help or a complaint has been printed, the status to leave with.

@@ -130,11 +130,11 @@ Data read_given_inputs(const Arguments& arguments, const std::vector<Port>& port
   Data given;
   bool any_picture = false;
   for (size_t i = 0; i < files.size(); ++i) {
-    const InputFile file = read_input_file(files[i], *chosen[i], arguments.preprocessing);
+    const InputFile file = read_input_file(files[i], *chosen[i], arguments.pictures());
     given[chosen[i]->name] = file.datum;
     any_picture |= file.was_picture;
   }
-  if (!any_picture && arguments.preprocessing != Preprocessing())
+  if (!any_picture && arguments.options.calibration.source.empty() && arguments.pictures() != Preprocessing())
     console.log(Severity::warning, "the picture options have no effect, because no input is a picture");
   return given;
 }

@@ -152,7 +152,7 @@ InputFile read_input_file(const fs::path& path, const Port& input, const Preproc
                          in_quotes(input.name))
           .hint("give one with --shape, or give a .npy file");
     }
-    if (is_picture(content)) return preprocess(decode_picture(content), input, how);
+    if (is_picture(content)) return decode_picture(content, input, how);
     refuse_foreign(content, extension_of(path));
     return decode_raw(content, input);
   };

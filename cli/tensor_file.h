@@ -4,7 +4,6 @@
 #include <filesystem>
 
 #include "camshaft/engine.h"
-#include "preprocess.h"
 
 namespace camshaft::cli {
 

@@ -2,8 +2,9 @@
 include(GNUInstallDirs)
 include(CMakePackageConfigHelpers)
 
-# These two layers define the public API, so all of them goes in, whether or not the library itself calls it.
-add_library(camshaft_shared SHARED $<TARGET_OBJECTS:camshaft_base> $<TARGET_OBJECTS:camshaft_engine>)
+# These three layers define the public API, so all of them goes in, whether or not the library itself calls it.
+add_library(camshaft_shared SHARED
+  $<TARGET_OBJECTS:camshaft_base> $<TARGET_OBJECTS:camshaft_media> $<TARGET_OBJECTS:camshaft_engine>)
 target_link_libraries(camshaft_shared PRIVATE camshaft_engine camshaft_settings)
 target_compile_features(camshaft_shared INTERFACE cxx_std_20)
 set(exports ${CMAKE_CURRENT_LIST_DIR}/exports.map)

@@ -8,7 +8,7 @@ cd "$(dirname "$0")/.."
 source scripts/environment.sh
 
 BUILD_PACKAGES=(g++ cmake ninja-build libfmt-dev libxxhash-dev libprotozero-dev libhwy-dev libdnnl-dev
-  libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev)
+  libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libminizip-dev)
 TEST_PACKAGES=(libgtest-dev libgmock-dev pkg-config python3-dev)
 PYTHON_PACKAGES=(python3 python3-venv)
 OPTIONAL_PACKAGES='libdnnl-dev|pkg-config|python3-venv'
@@ -41,6 +41,7 @@ is_present() {
     nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
     libjpeg-dev) has_header jpeglib.h ;;
     libpng-dev) has_header png.h ;;
+    libminizip-dev) has_header minizip/unzip.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libomp-19-dev) compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null ;;

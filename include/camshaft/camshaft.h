@@ -3,5 +3,6 @@
 
 #include "camshaft/engine.h"   // IWYU pragma: export
 #include "camshaft/error.h"    // IWYU pragma: export
+#include "camshaft/media.h"    // IWYU pragma: export
 #include "camshaft/options.h"  // IWYU pragma: export
 #include "camshaft/tensor.h"   // IWYU pragma: export

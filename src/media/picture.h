@@ -6,7 +6,7 @@
 
 #include "camshaft/tensor.h"
 
-namespace camshaft::cli {
+namespace camshaft::media {
 
 /// Red, green and blue at 16 bits each, row by row.
 class Picture {
@@ -31,9 +31,7 @@ class Picture {
   Tensor samples_;
 };
 
-bool is_picture(std::string_view content);
-
 /// Drops any transparency, and turns the picture the way up that its EXIF data asks for.
-Picture decode_picture(std::string_view content);
+Picture decode(std::string_view content);
 
-}  // namespace camshaft::cli
+}  // namespace camshaft::media

@@ -1,4 +1,4 @@
-#include "picture.h"
+#include "media/picture.h"
 
 #include <algorithm>
 #include <array>
@@ -14,9 +14,11 @@
 #include <jerror.h>
 #include <png.h>
 
-#include "text.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "camshaft/media.h"
 
-namespace camshaft::cli {
+namespace camshaft::media {
 namespace {
 
 using namespace std::string_view_literals;
@@ -73,12 +75,12 @@ class Trap {
   template <class Calls>
   void guard(const Calls& calls) {
     if (setjmp(target_) != 0)
-      throw bad_file("the {} picture is damaged or unsupported: {}", format_, message_);
+      throw file_error("the {} picture is damaged or unsupported: {}", format_, message_);
     calls();
   }
 
   [[noreturn]] void spring(const char* message) {
-    message_ = printable(message);
+    message_ = message;
     std::longjmp(target_, 1);
   }
 
@@ -221,18 +223,18 @@ class PngDecoder {
 
 Picture::Picture(int64_t height, int64_t width) {
   if (height * width > most_pixels) {
-    throw bad_file("the picture is too large: {} by {} pixels, and the limit is {} megapixels", width, height,
-                   most_pixels / 1'000'000);
+    throw file_error("the picture is too large: {} by {} pixels, and the limit is {} megapixels", width,
+                     height, most_pixels / 1'000'000);
   }
   samples_ = Tensor(DType::u16, {height, width, channels});
 }
 
-bool is_picture(std::string_view content) {
-  return content.starts_with(jpeg_magic) || content.starts_with(png_magic);
-}
-
-Picture decode_picture(std::string_view content) {
+Picture decode(std::string_view content) {
   return content.starts_with(jpeg_magic) ? JpegDecoder().decode(content) : PngDecoder().decode(content);
 }
 
-}  // namespace camshaft::cli
+}  // namespace camshaft::media
+
+bool camshaft::is_picture(std::string_view content) {
+  return content.starts_with(media::jpeg_magic) || content.starts_with(media::png_magic);
+}

@@ -1,12 +1,15 @@
-#include "preprocess.h"
-
+// From a picture to the tensor that a model's input takes.
 #include <algorithm>
 #include <array>
 #include <cmath>
 
-#include "text.h"
+#include "base/error.h"
+#include "base/text.h"
+#include "camshaft/engine.h"
+#include "camshaft/media.h"
+#include "media/picture.h"
 
-namespace camshaft::cli {
+namespace camshaft::media {
 namespace {
 
 using Colour = std::array<double, Picture::channels>;
@@ -28,8 +31,7 @@ int64_t scaled(int64_t size, double factor) {
 double ratio(int64_t above, int64_t below) { return static_cast<double>(above) / static_cast<double>(below); }
 
 Error not_for_pictures(const Port& input) {
-  return bad_argument("this is a picture, but input {} takes {}", in_quotes(input.name),
-                      printable(describe(input)))
+  return argument_error("this is a picture, but input {} takes {}", in_quotes(input.name), describe(input))
       .hint(
           "pictures fit float or u8 inputs, NCHW or NHWC, with 1 or 3 channels; if that axis is open, use "
           "--shape");
@@ -123,12 +125,19 @@ class ResizedPicture {
 void require_suitable(const Preprocessing& how, const Port& input, const Frame& frame) {
   if (input.dtype == DType::u8 &&
       (how.scale.value_or(1) != 1 || !how.mean.empty() || !how.deviation.empty())) {
-    throw bad_argument("input {} takes u8 pixels as they are", in_quotes(input.name))
+    throw argument_error("input {} takes u8 pixels as they are", in_quotes(input.name))
         .hint("leave out --scale, --mean and --std");
   }
+  const auto is_per_channel = [](const std::vector<double>& values) {
+    return values.size() <= 1 || values.size() == 3;
+  };
+  if (!is_per_channel(how.mean) || !is_per_channel(how.deviation))
+    throw argument_error("a picture's mean and standard deviation each need one number or three");
+  if (std::ranges::count(how.deviation, 0.0) > 0)
+    throw argument_error("a picture's standard deviation cannot be 0");
   if (frame.channels == 1 && (how.mean.size() > 1 || how.deviation.size() > 1))
-    throw bad_argument("input {} has one channel, but --mean or --std has three numbers",
-                       in_quotes(input.name));
+    throw argument_error("input {} has one channel, but --mean or --std has three numbers",
+                         in_quotes(input.name));
 }
 
 double level_in(const Colour& colour, int64_t channel, const Frame& frame, ChannelOrder order) {
@@ -142,8 +151,6 @@ double normalised(double level, int64_t channel, const Preprocessing& how) {
   };
   return (level * how.scale.value_or(1.0 / 255) - pick(how.mean, 0)) / pick(how.deviation, 1);
 }
-
-}  // namespace
 
 Tensor preprocess(const Picture& picture, const Port& input, const Preprocessing& how) {
   const Frame frame = frame_for(picture, input);
@@ -168,4 +175,10 @@ Tensor preprocess(const Picture& picture, const Port& input, const Preprocessing
   return batch.converted(input.dtype);
 }
 
-}  // namespace camshaft::cli
+}  // namespace
+}  // namespace camshaft::media
+
+camshaft::Tensor camshaft::decode_picture(std::string_view content, const Port& input,
+                                          const Preprocessing& how) {
+  return media::preprocess(media::decode(content), input, how);
+}
