@@ -21,7 +21,10 @@ MODEL is an ONNX file or an engine. `camshaft COMMAND --help` lists a command's 
 constexpr std::string_view build_examples = R"(
   camshaft build model.onnx -o model.engine --precision fp16
   camshaft build model.onnx -o model.engine --shape images=1x3x640x640
-  camshaft build model.onnx -o model.engine --shape images=1..8..32x3x224x224)";
+  camshaft build model.onnx -o model.engine --shape images=1..8..32x3x224x224
+  camshaft build yolo.onnx -o yolo.engine --precision int8 --calib pictures --resize letterbox
+  camshaft build bert.onnx -o bert.engine --precision int8 --calib samples.npz --max-error 0.02
+  camshaft build model.onnx -o model.engine --precision int8 --calib calib.table --layer-precision '/head/*=fp16')";
 
 constexpr std::string_view run_examples = R"(
   camshaft run model.engine --input x.npy --output results
@@ -35,7 +38,10 @@ With no --input, the model runs on seeded random data.)";
 constexpr std::string_view bench_examples = R"(
   camshaft bench model.engine
   camshaft bench model.onnx --precision fp16 --shape images=32x3x224x224 --json
-  camshaft bench model.engine --profile)";
+  camshaft bench model.engine --profile
+  camshaft bench model.onnx --precision int8
+
+Without --calib, INT8 and FP8 are timed with invented scales.)";
 
 constexpr std::string_view check_examples = R"(
   camshaft check model.onnx --precision fp16
@@ -149,7 +155,7 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
   OptionGroup group(command, "Engine");
   group.option("--device", "DEVICE", "auto (the GPU if there is one), cpu, cuda or cuda:N",
                [&](const std::string& text) { options.device = parse_device(text); });
-  group.option("--precision", "PRECISION", "fp32 (the default) or fp16",
+  group.option("--precision", "PRECISION", "fp32 (the default), tf32, fp16, bf16, int8 or fp8",
                [&](const std::string& text) { options.precision = parse_precision(text); });
   group.repeated("--shape", "NAME=SIZES", "An input's sizes: 1x3x224x224, or least..usual..most for an axis",
                  [&](const std::string& text) { arguments.shapes.push_back(parse_shape(text)); });
@@ -170,6 +176,30 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
       group.option("--cache", "DIR", "Where to keep timings and kernels between builds",
                    [&](const std::string& text) { options.cache_directory = text; });
   group.flag("--no-cache", "Read and write no cache", [&] { options.cache_directory = ""; })->excludes(cache);
+}
+
+void add_quantization_options(CLI::App& command, Options& options) {
+  Calibration& calibration = options.calibration;
+  OptionGroup group(command, "INT8 and FP8");
+  group.path("--calib", "PATH", "A folder or a list of pictures, .npy or .npz files; or a calibration cache",
+             calibration.source);
+  group.path("--calib-cache", "FILE", "Read if it suits the model and the data, and written otherwise",
+             calibration.cache);
+  group.option("--calib-method", "METHOD", "How ranges are chosen: minmax, entropy, percentile or mse",
+               [&](const std::string& text) { calibration.method = parse_calibration_method(text); });
+  group.option("--percentile", "P", "Choose ranges that hold this share of the values; 99.99 by default",
+               [&](const std::string& text) {
+                 calibration.percentile = parse_number_within(text, 50, 100);
+                 if (!calibration.method) calibration.method = CalibrationMethod::percentile;
+               });
+  group.option("--max-error", "E", "Lift the fewest layers out of 8 bits to keep the relative error under E",
+               [&](const std::string& text) {
+                 options.max_error = parse_number(text);
+                 if (*options.max_error <= 0) throw bad_argument("{} is not above 0", text);
+               });
+  group.repeated(
+      "--layer-precision", "PATTERN=TYPE", "The precision of nodes by name, in which * is any text",
+      [&](const std::string& text) { options.layer_precisions.push_back(LayerPrecision::parse(text)); });
 }
 
 void add_message_options(CLI::App& command, Arguments& arguments) {
@@ -254,7 +284,8 @@ class Grammar {
                   [this](const std::string& text) { arguments_.data.emplace_back(text); })
         ->excludes(inputs);
     own(command).option(
-        "--tolerance", "X", "The largest relative error; 1e-4 in FP32 and 5e-3 in FP16 by default",
+        "--tolerance", "X",
+        "The largest relative error; by default 1e-4 in FP32, 5e-3 in FP16 and 0.1 in 8 bits",
         [this](const std::string& text) { arguments_.tolerance = parse_number_within(text, 0, 1); });
     add_json(command);
   }
@@ -270,12 +301,13 @@ class Grammar {
     command.callback([this, which] { arguments_.command = which; });
     own(command).path("MODEL", "", "An ONNX file or an engine", arguments_.model)->required();
     add_engine_options(command, arguments_);
+    add_quantization_options(command, arguments_.options);
+    add_picture_options(command, arguments_.options.calibration.pictures);
     add_message_options(command, arguments_);
     return command;
   }
 
   CLI::Option* add_inputs(CLI::App& command) {
-    add_picture_options(command, arguments_.preprocessing);
     return own(command).repeated("-i,--input", "[NAME=]FILE",
                                  "A .npy, .pb, JPEG, PNG or raw file; repeat for each input",
                                  [this](const std::string& text) { arguments_.inputs.push_back(text); });

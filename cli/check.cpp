@@ -56,8 +56,9 @@ std::vector<DataSet> list_data_sets(const std::vector<fs::path>& folders) {
 }
 
 double default_tolerance(Precision precision, DType dtype) {
-  if (dtype == DType::bf16) return 4e-2;  // Three bits fewer than FP16.
-  return precision == Precision::fp16 || dtype == DType::f16 ? 5e-3 : 1e-4;
+  if (precision == Precision::int8 || precision == Precision::fp8) return 1e-1;
+  if (precision == Precision::bf16 || dtype == DType::bf16) return 4e-2;  // Three bits fewer than FP16.
+  return precision != Precision::fp32 || dtype == DType::f16 ? 5e-3 : 1e-4;
 }
 
 /// Runs one engine, in one context, against any number of expected results.

@@ -80,6 +80,10 @@ void add_random_inputs(Model& model, Severity severity, Console& console) {
 
 Options options_for(const Arguments& arguments, Console& console) {
   Options options = console.attached(arguments.options);
+  options.calibration.may_invent_scales = arguments.command == Command::bench;
+  const bool takes_inputs = arguments.command != Command::build && arguments.command != Command::inspect;
+  if (!takes_inputs && options.calibration.source.empty() && arguments.pictures() != Preprocessing())
+    console.log(Severity::warning, "the picture options have no effect without --calib");
   if (!arguments.shapes.empty())
     options.shapes = resolve_shapes(arguments.shapes, read_inputs(arguments.model));
   return options;

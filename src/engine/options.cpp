@@ -12,6 +12,7 @@ namespace {
 
 constexpr auto precision_names =
     std::to_array<std::string_view>({"fp32", "fp16", "tf32", "bf16", "int8", "fp8"});
+constexpr auto method_names = std::to_array<std::string_view>({"minmax", "entropy", "percentile", "mse"});
 constexpr auto family_names = std::to_array<std::string_view>({"plain", "mma", "wgmma"});
 
 template <class Enum>
@@ -57,6 +58,22 @@ std::string_view name_of(KernelFamily family) { return family_names.at(static_ca
 
 KernelFamily parse_kernel_family(std::string_view text) {
   return parse_name<KernelFamily>("kernel family", family_names, text);
+}
+
+std::string_view name_of(CalibrationMethod method) { return method_names.at(static_cast<size_t>(method)); }
+
+CalibrationMethod parse_calibration_method(std::string_view text) {
+  if (text == "min-max" || text == "min_max") return CalibrationMethod::min_max;
+  return parse_name<CalibrationMethod>("calibration method", method_names, text);
+}
+
+LayerPrecision LayerPrecision::parse(std::string_view text) {
+  const size_t equals = text.rfind('=');  // A node's name may hold one too.
+  if (equals == 0 || equals == std::string_view::npos) {
+    throw argument_error("{} is not a pattern and a precision", in_quotes(text))
+        .hint("write PATTERN=TYPE, as in /model.22/*=fp16");
+  }
+  return {std::string(text.substr(0, equals)), parse_precision(text.substr(equals + 1))};
 }
 
 ShapeRange ShapeRange::parse(std::string_view text) {

@@ -1,8 +1,12 @@
 #include "engine/recipe.h"
 
 #include <algorithm>
+#include <charconv>
+#include <cmath>
 
 #include "base/error.h"
+#include "base/parse.h"
+#include "calibration/cache.h"
 
 namespace camshaft::engine {
 namespace {
@@ -11,6 +15,44 @@ namespace {
 constexpr std::string_view precision_key = "precision";
 constexpr std::string_view kernels_key = "kernels";
 constexpr std::string_view shape_prefix = "shape:";
+constexpr std::string_view layers_key = "layer precisions";
+constexpr std::string_view max_error_key = "max error";
+constexpr std::string_view scales_key = "scales";
+constexpr std::string_view lifted_key = "lifted";
+
+/// Each item follows its length and a colon, since a node's name may hold anything.
+std::string packed(const std::vector<std::string>& items) {
+  std::string text;
+  for (const std::string& item : items) text += fmt::format("{}:{}", item.size(), item);
+  return text;
+}
+
+std::vector<std::string> unpacked(std::string_view text) {
+  std::vector<std::string> items;
+  while (!text.empty()) {
+    const size_t colon = text.find(':');
+    const std::optional<size_t> length = parse_count<size_t>(text.substr(0, colon));
+    if (colon == std::string_view::npos || !length || *length >= text.size() - colon)
+      throw file_error("this is not a list");
+    items.emplace_back(text.substr(colon + 1, *length));
+    text.remove_prefix(colon + 1 + *length);
+  }
+  return items;
+}
+
+/// What `LayerPrecision::parse` reads.
+std::vector<std::string> texts_of(const std::vector<LayerPrecision>& layers) {
+  std::vector<std::string> texts;
+  texts.reserve(layers.size());
+  for (const auto& [pattern, precision] : layers)
+    texts.push_back(fmt::format("{}={}", pattern, name_of(precision)));
+  return texts;
+}
+
+double checked_max_error(double bound) {
+  if (std::isfinite(bound) && bound > 0) return bound;
+  throw argument_error("the largest error must be above 0, not {}", bound).hint("0.01 allows one per cent");
+}
 
 /// What `ShapeRange::parse` reads.
 std::string text_of(const ShapeRange& range) {
@@ -54,6 +96,17 @@ bool understand(Recipe& recipe, const std::string& key, const std::string& value
       recipe.newest_kernels = parse_kernel_family(value);
     } else if (key.starts_with(shape_prefix)) {
       recipe.shapes[key.substr(shape_prefix.size())] = ShapeRange::parse(value);
+    } else if (key == layers_key) {
+      for (const std::string& text : unpacked(value))
+        recipe.layer_precisions.push_back(LayerPrecision::parse(text));
+    } else if (key == max_error_key) {
+      double bound = 0;
+      std::from_chars(value.data(), value.data() + value.size(), bound);
+      recipe.max_error = checked_max_error(bound);
+    } else if (key == scales_key) {
+      recipe.scales = calibration::Cache::parse(value).text;
+    } else if (key == lifted_key) {
+      recipe.lifted = unpacked(value);
     } else {
       return false;
     }
@@ -64,6 +117,14 @@ bool understand(Recipe& recipe, const std::string& key, const std::string& value
 }
 
 }  // namespace
+
+bool Recipe::needs_scales() const {
+  const auto has_8_bits = [](Precision type) { return type == Precision::int8 || type == Precision::fp8; };
+  return has_8_bits(precision) ||
+         std::ranges::any_of(layer_precisions, has_8_bits, &LayerPrecision::precision);
+}
+
+passes::Ranges Recipe::ranges() const { return calibration::Cache::parse(scales).ranges; }
 
 Recipe Recipe::from(const Entries& entries, const Reporter& reporter) {
   Recipe recipe;
@@ -82,12 +143,22 @@ Entries Recipe::entries() const {
   if (newest_kernels != Recipe().newest_kernels) entries.emplace(kernels_key, name_of(newest_kernels));
   for (const auto& [input, range] : shapes)
     entries.emplace(std::string(shape_prefix) + input, text_of(range));
+  if (!layer_precisions.empty()) entries.emplace(layers_key, packed(texts_of(layer_precisions)));
+  if (max_error) entries.emplace(max_error_key, fmt::format("{}", *max_error));
+  if (!scales.empty()) entries.emplace(scales_key, scales);
+  if (lifted) entries.emplace(lifted_key, packed(*lifted));
   return entries;
 }
 
 Recipe Recipe::with(const Options& options) const {
-  Recipe recipe = {options.precision.value_or(precision), options.newest_kernels.value_or(newest_kernels),
-                   shapes};
+  Recipe recipe = *this;
+  recipe.precision = options.precision.value_or(precision);
+  recipe.newest_kernels = options.newest_kernels.value_or(newest_kernels);
+  if (!options.layer_precisions.empty()) recipe.layer_precisions = options.layer_precisions;
+  if (options.max_error) recipe.max_error = checked_max_error(*options.max_error);
+  if (recipe.precision != precision || recipe.layer_precisions != layer_precisions ||
+      recipe.max_error != max_error)
+    recipe.lifted.reset();
   for (const auto& [input, range] : options.shapes) recipe.shapes[input] = checked(input, range);
   return recipe;
 }
@@ -99,6 +170,15 @@ std::vector<std::string> Recipe::differences(const Recipe& wanted, const Signatu
   if (wanted.newest_kernels != newest_kernels) {
     found.push_back(
         fmt::format("kernels up to {}, not {}", name_of(newest_kernels), name_of(wanted.newest_kernels)));
+  }
+  if (wanted.layer_precisions != layer_precisions) {
+    found.push_back(fmt::format("layer precisions {}, not {}",
+                                in_quotes(join(texts_of(layer_precisions), " ")),
+                                in_quotes(join(texts_of(wanted.layer_precisions), " "))));
+  }
+  if (wanted.max_error && wanted.max_error != max_error) {
+    found.push_back(max_error ? fmt::format("a largest error of {}, not {}", *max_error, *wanted.max_error)
+                              : "no bound on its error");
   }
   for (const auto& [input, range] : wanted.shapes) {
     const auto own = shapes.find(input);

@@ -1,12 +1,14 @@
 #pragma once
 
 #include <map>
+#include <optional>
 #include <string>
 #include <vector>
 
 #include "base/reporter.h"
 #include "camshaft/options.h"
 #include "ir/signature.h"
+#include "passes/ranges.h"
 
 namespace camshaft::engine {
 
@@ -18,6 +20,16 @@ struct Recipe {
   Precision precision = Precision::fp32;
   KernelFamily newest_kernels = KernelFamily::wgmma;
   std::map<std::string, ShapeRange> shapes;
+  std::vector<LayerPrecision> layer_precisions;
+  std::optional<double> max_error;
+
+  // What was found out from calibration data, so that planning again needs none.
+  std::string scales;                              // The text of a calibration cache.
+  std::optional<std::vector<std::string>> lifted;  // The layers that `max_error` took out of 8 bits.
+
+  /// Whether any layer is to have 8 bits.
+  [[nodiscard]] bool needs_scales() const;
+  [[nodiscard]] passes::Ranges ranges() const;
 
   /// Warns of each entry that only a later release understands.
   static Recipe from(const Entries& entries, const Reporter& reporter);

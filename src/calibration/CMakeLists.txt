@@ -1,0 +1,1 @@
+camshaft_layer(calibration USES media onnx passes)
