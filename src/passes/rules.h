@@ -35,6 +35,8 @@ Value* reduce_thin_product(const Site& site);
 
 // Fusing.
 
+/// Depthwise filters on planar channels become Stencils, with the steps between them and their reductions.
+void fuse_stencils(Graph& graph);
 /// A Map that alone reads the result of a Conv, MatMul, Pool or Reduce, in place, becomes its epilogue.
 Value* attach_epilogue(const Site& site);
 /// A Map moves in front of a view, or into the parts of a Concat, on its way to becoming an epilogue.

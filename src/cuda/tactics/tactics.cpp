@@ -11,6 +11,7 @@ plan::Field<Kernel> gather_offers(const Problem& problem, const Target& target) 
       {"stem", offer_stem},
       {"plain", offer_plain_product},
       {"window", offer_window},
+      {"stencil", offer_stencil},
       {"recurrence", offer_recurrence},
       {"sort", offer_sort},
       {"scan", offer_scan},

@@ -11,6 +11,7 @@ Offers offer_mma_product(const Problem& problem, const Target& target);
 Offers offer_plain_product(const Problem& problem, const Target& target);
 Offers offer_stem(const Problem& problem, const Target& target);
 Offers offer_window(const Problem& problem, const Target& target);
+Offers offer_stencil(const Problem& problem, const Target& target);
 Offers offer_recurrence(const Problem& problem, const Target& target);
 Offers offer_sort(const Problem& problem, const Target& target);
 Offers offer_scan(const Problem& problem, const Target& target);
