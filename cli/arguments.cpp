@@ -159,6 +159,9 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
                [&](const std::string& text) { options.precision = parse_precision(text); });
   group.repeated("--shape", "NAME=SIZES", "An input's sizes: 1x3x224x224, or least..usual..most for an axis",
                  [&](const std::string& text) { arguments.shapes.push_back(parse_shape(text)); });
+  group.option("--memory", "BYTES",
+               "The most to allocate, building and running, such as 512MiB; what is free by default",
+               [&](const std::string& text) { options.memory = parse_bytes(text); });
   command
       .add_option("--threads", options.threads,
                   "Threads for the CPU and for compiling; one a core by default")

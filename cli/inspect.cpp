@@ -1,3 +1,6 @@
+#include <ranges>
+
+#include "camshaft/memory.h"
 #include "commands.h"
 #include "inputs.h"
 #include "json.h"
@@ -8,6 +11,7 @@ namespace camshaft::cli {
 namespace {
 
 constexpr size_t metadata_bytes_shown = 100;
+constexpr size_t live_tensors_shown = 16;
 constexpr double most_seconds_in_loops = 10;
 
 /// Each step's time at the usual sizes, or nothing where the engine cannot run here on made-up data.
@@ -38,9 +42,43 @@ void print_overview(const Engine& engine) {
                     printable(value.substr(0, metadata_bytes_shown)) +
                         (value.size() > metadata_bytes_shown ? "..." : "")});
   }
-  rows.push_back({"weights", in_mebibytes(engine.weight_bytes())});
-  rows.push_back({"activations", in_mebibytes(engine.activation_bytes())});
   print_table(rows);
+}
+
+std::string describe_total(const MemoryReport& memory) {
+  if (memory.budget == 0) return in_mebibytes(memory.total());
+  return fmt::format(
+      fmt::runtime(memory.budget_was_given ? "{} of a budget of {}" : "{} of the {} that were free"),
+      in_mebibytes(memory.total()), in_mebibytes(memory.budget));
+}
+
+std::string describe_region(const TiledRegion& region) {
+  std::string nodes = region.nodes.empty() ? "" : ": " + region.nodes.front();
+  if (region.nodes.size() > 1) nodes += " to " + region.nodes.back();
+  return printable(fmt::format("{}, {}{}{}", counted(region.tiles, "tile"), region.split,
+                               region.streamed ? ", streamed" : "", nodes));
+}
+
+void print_memory(const MemoryReport& memory) {
+  fmt::print("\nmemory: {}\n", describe_total(memory));
+  std::vector<std::vector<std::string>> rows = {{"weights", in_mebibytes(memory.weights)},
+                                                {"activations", in_mebibytes(memory.activations)},
+                                                {"workspace", in_mebibytes(memory.workspace)},
+                                                {"staging", in_mebibytes(memory.staging)},
+                                                {"overhead", in_mebibytes(memory.overhead)}};
+  for (const TiledRegion& region : memory.tiling) rows.push_back({"tiling", describe_region(region)});
+  if (memory.tiling.empty()) rows.push_back({"tiling", "none"});
+  print_table(rows, "  ");
+  if (memory.live_at_peak.empty()) return;
+
+  fmt::print("\nalive at the peak, in step {}: {}\n", memory.peak_step.value_or(0),
+             in_mebibytes(memory.peak_live));
+  rows.clear();
+  for (const auto& [node, type, bytes] : memory.live_at_peak | std::views::take(live_tensors_shown))
+    rows.push_back({in_mebibytes(bytes), printable(type), printable(node)});
+  print_table(rows, "  ");
+  if (memory.live_at_peak.size() > rows.size())
+    fmt::print("  and {} more\n", memory.live_at_peak.size() - rows.size());
 }
 
 void print_step(size_t index, const StepInfo& step, const std::string& time) {
@@ -66,6 +104,7 @@ ExitStatus inspect_command(const Arguments& arguments, Console& console) {
     return ExitStatus::success;
   }
   print_overview(engine);
+  print_memory(engine.memory());
   for (size_t i = 0; i < engine.steps().size(); ++i)
     print_step(i, engine.steps()[i], step_ms.empty() ? "" : in_milliseconds(step_ms[i]));
   return ExitStatus::success;

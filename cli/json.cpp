@@ -4,6 +4,8 @@
 
 #include <nlohmann/json.hpp>
 
+#include "camshaft/memory.h"
+
 namespace camshaft::cli {
 namespace {
 
@@ -65,6 +67,27 @@ Json steps_json(const Engine& engine, const std::vector<double>& step_ms) {
   return list;
 }
 
+Json memory_json(const MemoryReport& memory) {
+  Json live = Json::array();
+  for (const auto& [node, type, bytes] : memory.live_at_peak)
+    live.push_back({{"node", node}, {"type", type}, {"bytes", bytes}});
+  Json tiling = Json::array();
+  for (const auto& [nodes, split, tiles, streamed] : memory.tiling)
+    tiling.push_back({{"nodes", nodes}, {"split", split}, {"tiles", tiles}, {"streamed", streamed}});
+  return {{"budget", memory.budget > 0 ? Json(memory.budget) : Json()},
+          {"budget_was_given", memory.budget_was_given},
+          {"total", memory.total()},
+          {"weights", memory.weights},
+          {"activations", memory.activations},
+          {"workspace", memory.workspace},
+          {"staging", memory.staging},
+          {"overhead", memory.overhead},
+          {"peak_live", memory.peak_live},
+          {"peak_step", memory.peak_step ? Json(*memory.peak_step) : Json()},
+          {"live_at_peak", live},
+          {"tiling", tiling}};
+}
+
 }  // namespace
 
 void print_bench_json(const Model& model, const Timing& timing, const std::vector<double>& step_ms) {
@@ -86,6 +109,7 @@ void print_inspect_json(const Engine& engine, const std::vector<double>& step_ms
   json["outputs"] = ports_json(engine.outputs());
   json["weight_bytes"] = engine.weight_bytes();
   json["activation_bytes"] = engine.activation_bytes();
+  json["memory"] = memory_json(engine.memory());
   json["metadata"] = engine.metadata();
   json["steps"] = steps_json(engine, step_ms);
   print_json(json);

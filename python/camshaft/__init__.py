@@ -10,7 +10,7 @@ from ._building import build, load, open, read_inputs, run_reference
 from ._engine import Context, Engine
 from ._errors import ArgumentError, CancelledError, DeviceError, Error, FileError, InternalError, ModelError
 from ._options import Options
-from ._records import Port, Progress, Step, Timing
+from ._records import LiveTensor, MemoryReport, Port, Progress, Step, TiledRegion, Timing
 
 __version__: str = _core.version()
 
@@ -24,11 +24,14 @@ __all__ = [
     "Error",
     "FileError",
     "InternalError",
+    "LiveTensor",
+    "MemoryReport",
     "ModelError",
     "Options",
     "Port",
     "Progress",
     "Step",
+    "TiledRegion",
     "Timing",
     "build",
     "load",

@@ -10,7 +10,7 @@ from . import _core
 from ._arrays import Borrower, DeviceArray, Stream, Value, host_values, to_numpy, to_python
 from ._errors import ArgumentError, ModelError
 from ._options import Path, checked_path
-from ._records import Port, Step, Timing
+from ._records import MemoryReport, Port, Step, Timing
 
 _MOST_IDLE_CONTEXTS = 16
 
@@ -61,6 +61,11 @@ class Engine:
     def activation_bytes(self) -> int:
         """The memory that each context needs for intermediate tensors, at the usual sizes."""
         return self._native.activation_bytes
+
+    @cached_property
+    def memory(self) -> MemoryReport:
+        """What the engine and one context take, against the budget."""
+        return MemoryReport._of(self._native.memory)
 
     def save(self, path: Path) -> None:
         """Writes the whole file or, on failure, leaves what was there."""

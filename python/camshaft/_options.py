@@ -25,6 +25,8 @@ class Options(TypedDict, total=False):
     precision: Literal["fp32", "fp16"] | None
     shapes: Mapping[str, Shape]
     """Sizes by input name: (1, 3, 224, 224), or with least, usual and most, ((1, 8, 32), 3, 224, 224)."""
+    memory: int | str | None
+    """The most to allocate, building and running: bytes, or text such as "512MiB". Unless set, what is free."""
     threads: int
     """For running on the CPU and for compiling kernels; 0 means one for each core."""
     plugins: Sequence[Path]
@@ -46,6 +48,7 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "device": (object, "a device"),
     "precision": (str | None, "text"),
     "shapes": (Mapping, "a dict by input name"),
+    "memory": (SupportsIndex | str | None, 'a number of bytes or text such as "512MiB"'),
     "threads": (SupportsIndex, "an integer"),
     "plugins": (Iterable | os.PathLike, "a list of paths"),
     "metadata": (Mapping, "a dict"),
@@ -103,6 +106,7 @@ def native_options(options: Options) -> _core.Options:
     log = options.get("on_log") or logging.getLogger("camshaft").log
     report = options.get("on_progress")
     plugins = options.get("plugins", ())
+    memory = options.get("memory")
 
     def on_log(severity: int, line: str) -> None:
         log(_LEVELS[severity], line)
@@ -117,6 +121,7 @@ def native_options(options: Options) -> _core.Options:
         cache_directory=options.get("cache_directory"),
         metadata=dict(options.get("metadata", {})),
         plugins=[plugins] if isinstance(plugins, str | os.PathLike) else list(map(checked_path, plugins)),
+        memory=None if memory is None else _core.parse_bytes(str(memory)),
         on_log=on_log,
         on_progress=(lambda *fields: report(Progress(*fields)) is not False) if report else None,
     )

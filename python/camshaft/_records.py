@@ -52,6 +52,53 @@ class Step:
 
 
 @dataclass(frozen=True)
+class LiveTensor:
+    """An intermediate tensor that holds memory at the peak."""
+
+    node: str
+    type: str
+    bytes: int
+
+
+@dataclass(frozen=True)
+class TiledRegion:
+    """A part of the model that runs piece by piece."""
+
+    nodes: tuple[str, ...]
+    split: str
+    tiles: int
+    streamed: bool
+
+
+@dataclass(frozen=True)
+class MemoryReport:
+    """What an engine and one context take, in bytes."""
+
+    budget: int | None
+    """None if the device is not here and no budget was given."""
+    budget_was_given: bool
+    """Otherwise it is what was free."""
+    weights: int
+    activations: int
+    workspace: int
+    staging: int
+    """A GPU's copies of inputs and outputs, if all of those are on the host."""
+    overhead: int
+    total: int
+    peak_live: int
+    """The largest sum of tensors alive together: the least for an arena."""
+    peak_step: int | None
+    live_at_peak: tuple[LiveTensor, ...]
+    tiling: tuple[TiledRegion, ...]
+
+    @classmethod
+    def _of(cls, fields: dict[str, Any]) -> Self:
+        fields["live_at_peak"] = tuple(LiveTensor(*tensor) for tensor in fields["live_at_peak"])
+        fields["tiling"] = tuple(TiledRegion(*region) for region in fields["tiling"])
+        return cls(**fields)
+
+
+@dataclass(frozen=True)
 class Timing:
     """Time for one inference with its data already on the device."""
 

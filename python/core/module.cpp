@@ -9,6 +9,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "camshaft/memory.h"
 #include "session.h"
 
 namespace camshaft::python {
@@ -86,34 +87,35 @@ void bind_array(nb::module_& module) {
 }
 
 void bind_options(nb::module_& module) {
-  const auto make = [](Options* place, std::string device, const std::optional<std::string>& precision,
-                       const std::map<std::string, GivenRange>& shapes,
-                       const std::optional<std::string>& newest_kernels, std::string architecture,
-                       int threads, std::optional<Path> cache_directory,
-                       std::map<std::string, std::string> metadata, std::vector<Path> plugins,
-                       LogCallback on_log, std::optional<ProgressCallback> on_progress) {
-    Options options = {.device = std::move(device),
-                       .architecture = std::move(architecture),
-                       .threads = threads,
-                       .cache_directory = std::move(cache_directory),
-                       .metadata = std::move(metadata),
-                       .plugins = std::move(plugins)};
-    if (precision) options.precision = parse_precision(*precision);
-    if (newest_kernels) options.newest_kernels = parse_kernel_family(*newest_kernels);
-    for (const auto& [name, range] : shapes) options.shapes[name] = range_of(range);
-    options.on_log = [log = std::move(on_log)](Severity severity, std::string_view line) {
-      const nb::gil_scoped_acquire gil;
-      log(static_cast<int>(severity), text_of(line));
-    };
-    options.on_progress = [report = std::move(on_progress)](const Progress& progress) {
-      return heed_signals() && (!report || (*report)(progress.stage, progress.done, progress.total));
-    };
-    new (place) Options(std::move(options));
-  };
+  const auto make =
+      [](Options* place, std::string device, const std::optional<std::string>& precision,
+         const std::map<std::string, GivenRange>& shapes, const std::optional<std::string>& newest_kernels,
+         std::string architecture, int threads, std::optional<Path> cache_directory,
+         std::map<std::string, std::string> metadata, std::vector<Path> plugins, std::optional<size_t> memory,
+         LogCallback on_log, std::optional<ProgressCallback> on_progress) {
+        Options options = {.device = std::move(device),
+                           .architecture = std::move(architecture),
+                           .threads = threads,
+                           .cache_directory = std::move(cache_directory),
+                           .metadata = std::move(metadata),
+                           .plugins = std::move(plugins),
+                           .memory = memory};
+        if (precision) options.precision = parse_precision(*precision);
+        if (newest_kernels) options.newest_kernels = parse_kernel_family(*newest_kernels);
+        for (const auto& [name, range] : shapes) options.shapes[name] = range_of(range);
+        options.on_log = [log = std::move(on_log)](Severity severity, std::string_view line) {
+          const nb::gil_scoped_acquire gil;
+          log(static_cast<int>(severity), text_of(line));
+        };
+        options.on_progress = [report = std::move(on_progress)](const Progress& progress) {
+          return heed_signals() && (!report || (*report)(progress.stage, progress.done, progress.total));
+        };
+        new (place) Options(std::move(options));
+      };
   nb::class_<Options>(module, "Options")
       .def("__init__", make, nb::kw_only(), "device"_a, "precision"_a.none(), "shapes"_a,
            "newest_kernels"_a.none(), "architecture"_a, "threads"_a, "cache_directory"_a.none(), "metadata"_a,
-           "plugins"_a, "on_log"_a, "on_progress"_a.none());
+           "plugins"_a, "memory"_a.none(), "on_log"_a, "on_progress"_a.none());
 }
 
 void bind_records(nb::module_& module) {
@@ -157,6 +159,33 @@ void bind_records(nb::module_& module) {
       .def_ro("tuned_ms", &StepInfo::tuned_ms);
 }
 
+/// The fields of Python's `MemoryReport`, with tuples for its records.
+nb::dict fields_of(const MemoryReport& report) {
+  nb::list live;
+  for (const auto& [node, type, bytes] : report.live_at_peak)
+    live.append(nb::make_tuple(text_of(node), text_of(type), bytes));
+  nb::list tiling;
+  for (const auto& [nodes, split, tiles, streamed] : report.tiling) {
+    nb::list names;
+    for (const std::string& node : nodes) names.append(text_of(node));
+    tiling.append(nb::make_tuple(nb::tuple(names), text_of(split), tiles, streamed));
+  }
+  nb::dict fields;
+  fields["budget"] = report.budget > 0 ? std::optional(report.budget) : std::nullopt;
+  fields["budget_was_given"] = report.budget_was_given;
+  fields["weights"] = report.weights;
+  fields["activations"] = report.activations;
+  fields["workspace"] = report.workspace;
+  fields["staging"] = report.staging;
+  fields["overhead"] = report.overhead;
+  fields["total"] = report.total();
+  fields["peak_live"] = report.peak_live;
+  fields["peak_step"] = report.peak_step;
+  fields["live_at_peak"] = live;
+  fields["tiling"] = tiling;
+  return fields;
+}
+
 void bind_engine(nb::module_& module) {
   using Self = const SharedEngine&;
   nb::class_<SharedEngine>(module, "Engine")
@@ -173,6 +202,9 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("device", [](Self self) { return self.engine.device(); })
       .def_prop_ro("device_name", [](Self self) { return self.engine.device_name(); })
       .def_prop_ro("precision", [](Self self) { return name_of(self.engine.precision()); })
+      .def_prop_ro(
+          "memory", [](Self self) { return fields_of(self.engine.memory()); },
+          nb::sig("def memory(self) -> dict[str, typing.Any]"))
       .def_prop_ro("weight_bytes", [](Self self) { return self.engine.weight_bytes(); })
       .def_prop_ro("activation_bytes", [](Self self) { return self.engine.activation_bytes(); })
       .def(
@@ -237,6 +269,7 @@ void bind_functions(nb::module_& module) {
         return values_of(run_reference_data(path, data_of(inputs), options));
       },
       "path"_a, "inputs"_a, "options"_a, WithoutGil());
+  module.def("parse_bytes", parse_bytes, "text"_a);
   module.def("version", version);
 }
 

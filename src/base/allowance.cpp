@@ -4,6 +4,7 @@
 #include <utility>
 
 #include "base/error.h"
+#include "base/out_of_memory.h"
 #include "base/text.h"
 
 namespace camshaft {
@@ -31,10 +32,11 @@ Charge::Charge(size_t bytes, std::string_view purpose) {
   const std::shared_ptr<Allowance>& allowance = current_allowance();
   if (!allowance) return;
   if (const size_t left = Allowance::left(); bytes > left) {
-    throw device_error("over the memory budget: {} would take {}, and {} of {} is left", purpose,
-                       format_bytes(static_cast<double>(bytes)), format_bytes(static_cast<double>(left)),
-                       format_bytes(static_cast<double>(allowance->budget_)))
-        .hint("use a smaller batch or input, or build with a larger --memory or with this --shape");
+    throw OutOfMemory(
+        device_error("over the memory budget: {} would take {}, and {} of {} is left", purpose,
+                     format_bytes(static_cast<double>(bytes)), format_bytes(static_cast<double>(left)),
+                     format_bytes(static_cast<double>(allowance->budget_)))
+            .hint("use a smaller batch or input, or build with a larger --memory or with this --shape"));
   }
   allowance->spent_ += bytes;
   refund_ = {nullptr, [allowance, bytes](void*) { allowance->spent_ -= bytes; }};

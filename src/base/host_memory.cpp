@@ -5,6 +5,7 @@
 #include <sstream>
 
 #include "base/error.h"
+#include "base/out_of_memory.h"
 #include "base/text.h"
 
 namespace camshaft {
@@ -66,9 +67,10 @@ void require_host_bytes(size_t bytes, std::string_view purpose) {
   constexpr size_t worth_asking = size_t{16} << 20;
   if (bytes < worth_asking) return;
   if (const std::optional<size_t> free = free_host_bytes(); free && bytes > *free) {
-    throw device_error("out of host memory: {} would take {}, and {} is free", purpose,
-                       format_bytes(static_cast<double>(bytes)), format_bytes(static_cast<double>(*free)))
-        .hint("use a smaller batch or input size");
+    throw OutOfMemory(device_error("out of host memory: {} would take {}, and {} is free", purpose,
+                                   format_bytes(static_cast<double>(bytes)),
+                                   format_bytes(static_cast<double>(*free)))
+                          .hint("use a smaller batch or input size"));
   }
 }
 

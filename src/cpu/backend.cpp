@@ -2,9 +2,11 @@
 
 #include <fstream>
 
+#include "base/host_memory.h"
 #include "cpu/plan.h"
 #include "cpu/simd.h"
 #include "cpu/tactics.h"
+#include "cpu/thrift.h"
 #include "ir/symbol_uses.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
@@ -35,6 +37,10 @@ class Backend final : public plan::Backend {
   explicit Backend(int threads) : target_{threads} {}
 
   [[nodiscard]] const plan::Device& device() const override { return device_; }
+  [[nodiscard]] std::optional<size_t> free_bytes() const override { return free_host_bytes(); }
+  [[nodiscard]] plan::Demand demand_of(const plan::Problem& problem, const Sizes& sizes) const override {
+    return thrifty_demand(problem, sizes, target_);
+  }
 
   [[nodiscard]] std::optional<plan::LayoutNeed> input_need(const Node& node, int input) const override {
     std::optional<plan::LayoutNeed> need = input == 0 ? window_need(node) : std::nullopt;
@@ -55,21 +61,25 @@ class Backend final : public plan::Backend {
     std::vector<plan::Choice> choices;
     const SymbolFinder finder(program.signature);
     const bool has_symbols = !program.signature.symbols.empty();
+    KernelBuyer buyer(program, target_);
     for (const plan::Step& step : program.steps) {
       const plan::Field<Kernel> field = plan::gather_offers(tactics(), step.problem, target_);
-      const plan::Offer<Kernel>& best = field.offers.front();
-      steps.push_back({best.make(), step.inputs, step.output, product(step.problem.output.shape()),
+      auto [chosen, kernel] = buyer.buy(steps.size(), field);
+      const plan::Offer<Kernel>& best = field.offers[chosen];
+      steps.push_back({std::move(kernel), step.inputs, step.output, product(step.problem.output.shape()),
                        has_symbols ? finder.symbols_in(step.problem.str()) : std::vector<int>()});
 
       choices.push_back({best.tactic, best.variant, std::nullopt, field.declined});
-      for (const plan::Offer<Kernel>& other : std::span(field.offers).subspan(1)) {
+      for (const plan::Offer<Kernel>& other : std::span(field.offers).first(chosen))
+        choices.back().passed_over.push_back({other.str(), "would exceed the memory budget"});
+      for (const plan::Offer<Kernel>& other : std::span(field.offers).subspan(chosen + 1)) {
         choices.back().passed_over.push_back(
             {other.str(),
              fmt::format("estimated to take {:.2f} times as long", other.estimate_us / best.estimate_us)});
       }
       reporter.progress("preparing weights", steps.size(), program.steps.size());
     }
-    return {std::make_shared<Plan>(program, std::move(steps)), std::move(choices)};
+    return {std::make_shared<Plan>(program, std::move(steps)), std::move(choices), buyer.workspace_bytes()};
   }
 
   [[nodiscard]] std::unique_ptr<plan::Transport> make_transport() const override {

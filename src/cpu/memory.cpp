@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/host_memory.h"
+#include "base/out_of_memory.h"
 #include "base/text.h"
 #include "cpu/kernel.h"
 
@@ -22,8 +23,8 @@ void Block::reserve(size_t bytes) {
   const bool large = bytes >= huge_page;
   void* memory = nullptr;
   if (posix_memalign(&memory, large ? huge_page : cache_line, bytes) != 0) {
-    throw device_error("the CPU cannot allocate {}", format_bytes(static_cast<double>(bytes)))
-        .hint("use a smaller batch or input size");
+    throw OutOfMemory(device_error("the CPU cannot allocate {}", format_bytes(static_cast<double>(bytes)))
+                          .hint("use a smaller batch or input size"));
   }
   if (large)
     madvise(memory, bytes / huge_page * huge_page, MADV_HUGEPAGE);  // Only advice: it may be refused.

@@ -88,8 +88,10 @@ class Runner final : public plan::Runner, plan::Stager::Device {
       std::copy_n(memory_at(from), to.bytes, static_cast<std::byte*>(to.data));
   }
 
-  void execute(const ReadyStep& step) const {
-    if (step.launch != nullptr) step.launch->run({step.inputs, step.output, scratch_.data()});
+  void execute(const ReadyStep& step) {
+    if (step.launch == nullptr) return;
+    scratch_.reserve(step.launch->scratch_bytes);
+    step.launch->run({step.inputs, step.output, scratch_.data()});
   }
 
   uintptr_t reserve(size_t number, size_t bytes) override {
@@ -114,7 +116,6 @@ class Runner final : public plan::Runner, plan::Stager::Device {
     key_.clear();
     for (const int number : step.symbols) key_.push_back(sizes[number]);
     ready.launch = &ready.launches.find_or(key_, [&] { return step.kernel.prepare(sizes); });
-    scratch_.reserve(ready.launch->scratch_bytes);
     ready.inputs.clear();
     for (const plan::Place& input : step.inputs)
       ready.inputs.push_back(input.buffer < 0 ? nullptr : memory_at(stager_.address_of(input)));

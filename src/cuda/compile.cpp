@@ -3,22 +3,22 @@
 
 #include <unordered_map>
 
+#include "base/allowance.h"
+#include "base/host_memory.h"
 #include "base/numeric.h"
 #include "base/parallel.h"
 #include "base/parse.h"
+#include "cuda/preparation.h"
 #include "cuda/shared_library.h"
 #include "cuda/tactics/tactics.h"
 #include "cuda/trial.h"
 #include "ir/symbol_uses.h"
+#include "plan/footprint.h"
+#include "plan/sample.h"
 #include "plan/stages.h"
 
 namespace camshaft::cuda {
 namespace {
-
-std::string label_of(const plan::Step& step) {
-  const std::string work = fmt::format("{} to {}", step.problem.op.name(), step.problem.output.type);
-  return step.origins.empty() ? work : fmt::format("node {} ({})", in_quotes(step.origins[0]), work);
-}
 
 size_t candidates_to_time() {
   const std::string text = environment("CAMSHAFT_CANDIDATES");
@@ -50,6 +50,23 @@ bool has_sensible_sizes(const Problem& problem, const Signature& signature) {
   return is_sensible(problem.output) && std::ranges::all_of(problem.inputs, is_sensible);
 }
 
+/// What a trial's tensors may take. The rest is for padded weights, scratch and the driver's pages.
+size_t room_for_trials(const std::optional<Context>& context) {
+  if (!context) return unlimited_bytes;
+  const auto scope = context->enter();
+  const size_t room = std::min(Allowance::left(), free_device_bytes());
+  return room - std::min(room / 2, size_t{64} << 20);
+}
+
+/// What is tried in a problem's place: itself, or a piece if it is large. Unset if nothing fits.
+std::optional<Problem> problem_to_try(const Problem& problem, size_t room) {
+  // Far beyond any cache, so a larger trial would rank the candidates the same and only take longer.
+  constexpr size_t large_enough = size_t{512} << 20;
+  if (room == unlimited_bytes) return problem;
+  const std::optional<Problem> sample = plan::sample_within(problem, std::min(room, large_enough));
+  return sample ? sample : plan::sample_within(problem, room);
+}
+
 /// One contest for each distinct problem of a program.
 class Contests final : public plan::Workbench {
  public:
@@ -63,8 +80,13 @@ class Contests final : public plan::Workbench {
       contest_of_step_.push_back(entry->second);
     }
     fields_.resize(examples_.size());
-    run_jobs(fields_.size(), threads,
-             [&](size_t i) { fields_[i] = gather_offers(examples_[i]->problem, target); });
+    tried_.resize(examples_.size());
+    const size_t room = room_for_trials(context);
+    run_jobs(fields_.size(), threads, [&](size_t i) {
+      const Problem& whole = examples_[i]->problem;
+      tried_[i] = has_sensible_sizes(whole, signature_) ? problem_to_try(whole, room) : whole;
+      fields_[i] = gather_offers(tried_[i] ? *tried_[i] : whole, target);
+    });
   }
 
   [[nodiscard]] std::vector<plan::Contest> list() const {
@@ -76,22 +98,34 @@ class Contests final : public plan::Workbench {
       // How long a sort or a search takes depends on the data, and random data may be the worst.
       contests.back().is_worth_a_trial =
           (problem.op.has_nest() || fields_[i].offers.size() > 1) && has_sensible_sizes(problem, signature_);
+      contests.back().fits_a_trial = tried_[i].has_value();
     }
     return contests;
   }
-  [[nodiscard]] size_t contest_of_step(size_t step) const { return contest_of_step_[step]; }
+
+  /// With the time that the whole step would take, if only a sample was timed.
+  [[nodiscard]] plan::Choice choice_for(size_t step, std::span<const plan::Verdict> verdicts) const {
+    const size_t contest = contest_of_step_[step];
+    plan::Choice choice = verdicts[contest].choice;
+    const auto elements_of = [](const Problem& problem) {
+      return static_cast<double>(std::max<int64_t>(problem.at_usual(product(problem.output.shape())), 1));
+    };
+    if (choice.tuned_ms)
+      *choice.tuned_ms *= elements_of(examples_[contest]->problem) / elements_of(*tried_[contest]);
+    return choice;
+  }
 
   Digest identify(const plan::Entrant& entrant) override {
     return digest_of(fmt::format("time on {} with {} multiprocessors of {} for {}", target_.name,
                                  target_.multiprocessors, store_.key_of(kernel_of(entrant).source),
-                                 examples_[entrant.contest]->problem));
+                                 tried_[entrant.contest].value()));
   }
 
   void compile(const plan::Entrant& entrant) override { store_.binary_of(kernel_of(entrant).source); }
 
   std::unique_ptr<plan::Trial> start_trial(size_t contest) override {
     if (!ground_) ground_.emplace(context_.value(), target_.sm, store_);
-    return ground_->start(examples_[contest]->problem, kernel_of({contest, fields_[contest].general}),
+    return ground_->start(tried_[contest].value(), kernel_of({contest, fields_[contest].general}),
                           [this, contest](size_t candidate) { return kernel_of({contest, candidate}); });
   }
 
@@ -105,31 +139,15 @@ class Contests final : public plan::Workbench {
   KernelStore& store_;
   const std::optional<Context>& context_;
   std::vector<const plan::Step*> examples_;
+  std::vector<std::optional<Problem>> tried_;
   std::vector<plan::Field<Kernel>> fields_;
   std::vector<size_t> contest_of_step_;
   std::optional<TrialGround> ground_;
 };
 
-/// A step's chosen kernel with its own weights.
-struct Prepared {
-  Kernel kernel;
-  std::vector<std::pair<Digest, Blob>> constants;
-};
-
-Prepared prepare(const Problem& problem, size_t candidate, const Target& target) {
-  Prepared prepared = {gather_offers(problem, target).offers[candidate].make(), {}};
-  for (const auto& make : prepared.kernel.constants) {
-    const auto tensor = std::make_shared<const Tensor>(make());
-    const Blob blob = {{tensor->data(), tensor->bytes()}, tensor};
-    prepared.constants.emplace_back(digest_of(blob.bytes), blob);
-  }
-  return prepared;
-}
-
 /// Equal binaries and equal weights are kept once.
 PlanData assemble(const plan::Program& program, std::vector<Prepared> prepared, KernelStore& store) {
   PlanData data = {.outline = program};
-  std::vector<plan::Buffer>& buffers = data.outline.buffers;
   std::map<Digest, int> binaries;
   std::map<Digest, size_t> weight_offsets;
   size_t weights_end = 0;
@@ -148,13 +166,8 @@ PlanData assemble(const plan::Program& program, std::vector<Prepared> prepared, 
       }
       step.operands.push_back({.offset = static_cast<int64_t>(offset->second)});
     }
-    for (const Dim& bytes : kernel.scratch) {
-      step.operands.push_back({.buffer = static_cast<int>(buffers.size())});
-      buffers.push_back({.bytes = bytes,
-                         .first_step = static_cast<int>(i),
-                         .last_step = static_cast<int>(i),
-                         .stage = plan::stage_of_step(program, static_cast<int>(i))});
-    }
+    for (const Dim& bytes : kernel.scratch)
+      step.operands.push_back({.buffer = plan::add_scratch(data.outline, static_cast<int>(i), bytes)});
   }
   return data;
 }
@@ -166,18 +179,12 @@ CompiledProgram compile_program(const plan::Program& program, const Target& targ
   const std::vector<plan::Verdict> verdicts = plan::tune(
       contests.list(), contests, cache, {context ? candidates_to_time() : 0, settings.threads}, reporter);
 
-  const size_t steps = program.steps.size();
-  CompiledProgram compiled = {.choices = std::vector<plan::Choice>(steps)};
-  std::vector<Prepared> prepared(steps);
-  run_jobs(
-      steps, settings.threads,
-      [&](size_t i) {
-        const plan::Verdict& verdict = verdicts[contests.contest_of_step(i)];
-        compiled.choices[i] = verdict.choice;
-        prepared[i] = prepare(program.steps[i].problem, verdict.candidate, target);
-      },
-      [&](size_t done) { reporter.progress("packing weights", done, steps); });
-  compiled.data = assemble(program, std::move(prepared), store);
+  CompiledProgram compiled;
+  for (size_t step = 0; step < program.steps.size(); ++step)
+    compiled.choices.push_back(contests.choice_for(step, verdicts));
+  compiled.data = assemble(
+      program, prepare_steps(program, compiled.choices, target, store, settings.threads, reporter), store);
+  compiled.workspace_bytes = plan::placed_scratch_bytes(program, compiled.data.outline);
   return compiled;
 }
 
@@ -189,9 +196,15 @@ std::vector<CompiledProgram> compile_programs(std::span<const plan::Program> pro
   const plan::Cache cache(settings.cache_directory);
   cache.prepare(reporter);
   KernelStore store(compiler, target.sm, cache);
+  Settings within_memory = settings;
+  if (target.is_integrated && context) {
+    const size_t room = std::min(Allowance::left(), free_host_bytes().value_or(unlimited_bytes));
+    within_memory.threads =
+        static_cast<int>(std::min<size_t>(1 + room / 2 / compiler_bytes, settings.threads));
+  }
   std::vector<CompiledProgram> compiled;
   for (const plan::Program& program : programs)
-    compiled.push_back(compile_program(program, target, store, cache, context, settings, reporter));
+    compiled.push_back(compile_program(program, target, store, cache, context, within_memory, reporter));
   return compiled;
 }
 

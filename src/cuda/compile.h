@@ -7,9 +7,13 @@
 
 namespace camshaft::cuda {
 
+/// The host's memory that NVRTC takes for one kernel.
+constexpr size_t compiler_bytes = size_t{192} << 20;
+
 struct CompiledProgram {
   PlanData data;
   std::vector<plan::Choice> choices;
+  size_t workspace_bytes = 0;
 };
 
 /// Tunes in `context`; with none, goes by the estimates. A kernel that several programs have is compiled

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "base/error.h"
+#include "base/out_of_memory.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -84,10 +85,12 @@ api::Pointer DeviceMemory::reserve(size_t bytes, std::string_view purpose) {
     size_t free = 0;
     size_t total = 0;
     driver().memory_info(&free, &total);
-    throw device_error("out of GPU memory: {} would take {}, and {} of {} is free", purpose,
-                       format_bytes(static_cast<double>(bytes)), format_bytes(static_cast<double>(free)),
-                       format_bytes(static_cast<double>(total)))
-        .hint("use a smaller batch or input, or --precision fp16; nvidia-smi shows what else holds memory");
+    throw OutOfMemory(device_error("out of GPU memory: {} would take {}, and {} of {} is free", purpose,
+                                   format_bytes(static_cast<double>(bytes)),
+                                   format_bytes(static_cast<double>(free)),
+                                   format_bytes(static_cast<double>(total)))
+                          .hint("use a smaller batch or input, or --precision fp16; nvidia-smi shows what "
+                                "else holds memory"));
   }
   check(result, driver().allocate.symbol);
   bytes_ = bytes;

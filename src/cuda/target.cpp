@@ -55,8 +55,13 @@ Target target_named(std::string_view architecture) {
         .hint("choose one of " + join(names, ", "));
   }
   const int shared = found->shared_kib * kib;
-  return {std::string(found->name), found->sm, found->multiprocessors, shared - reserved_shared(found->sm),
-          shared};
+  constexpr int orin = 87;
+  return {.name = std::string(found->name),
+          .sm = found->sm,
+          .multiprocessors = found->multiprocessors,
+          .shared_per_block = shared - reserved_shared(found->sm),
+          .shared_per_multiprocessor = shared,
+          .is_integrated = found->sm == orin};
 }
 
 Target target_of_device(int ordinal) {
@@ -73,9 +78,12 @@ Target target_of_device(int ordinal) {
   };
   std::array<char, 256> name{};
   driver().device_name(name.data(), name.size() - 1, ordinal);
-  const Target target = {name.data(), 10 * attribute(api::device_major) + attribute(api::device_minor),
-                         attribute(api::device_multiprocessors), attribute(api::device_shared_per_block),
-                         attribute(api::device_shared_per_multiprocessor)};
+  const Target target = {.name = name.data(),
+                         .sm = 10 * attribute(api::device_major) + attribute(api::device_minor),
+                         .multiprocessors = attribute(api::device_multiprocessors),
+                         .shared_per_block = attribute(api::device_shared_per_block),
+                         .shared_per_multiprocessor = attribute(api::device_shared_per_multiprocessor),
+                         .is_integrated = attribute(api::device_is_integrated) != 0};
   if (target.sm < Target::oldest_sm)
     throw device_error("{} is sm_{}, and Camshaft needs sm_{} or later", target.name, target.sm,
                        Target::oldest_sm);

@@ -16,7 +16,8 @@ class TrialGround {
   TrialGround(const Context& context, int sm, KernelStore& store);
   ~TrialGround();
 
-  /// `kernel_of` makes a candidate's kernel. The trial must end before the next begins.
+  /// `kernel_of` makes a candidate's kernel. The trial must end before the next begins. Null if its
+  /// tensors cannot be allocated.
   std::unique_ptr<plan::Trial> start(const Problem& problem, const Kernel& general,
                                      std::function<Kernel(size_t)> kernel_of);
 

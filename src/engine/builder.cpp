@@ -72,13 +72,13 @@ std::shared_ptr<const Engine::State> Builder::build_untied(std::span<const Given
 }
 
 void Builder::compile(onnx::Imported imported) {
-  state_.backend = device_.for_compiling();
+  settle_on(device_.for_compiling());
   announce();
   try {
     if (imported.program) {
       compile(*std::move(imported.program), std::move(imported.interface));
     } else {
-      compile(imported.graph);
+      compile(std::move(imported.graph));
     }
   } catch (Error& error) {
     if (error.kind() != Error::Kind::cancelled) error.within(state_.origin.source.name);
@@ -113,6 +113,19 @@ std::string Builder::objection_to_options() const {
   return differences.empty() ? "" : "was built with " + join(differences, ", and ");
 }
 
+std::string Builder::objection_to_memory() const {
+  const MemoryReport& report = file_.plan->summary.memory;
+  const auto in_bytes = [](size_t bytes) { return format_bytes(static_cast<double>(bytes)); };
+  if (!budget_.admits(report))
+    return fmt::format("holds a plan that takes {}, but there is room for {}", in_bytes(report.total()),
+                       in_bytes(budget_.bytes()));
+  // More memory may buy a faster plan.
+  const std::optional<size_t> former = file_.origin.recipe.memory;
+  if (!report.tiling.empty() && budget_.was_given() && budget_.bytes() > former.value_or(report.total()))
+    return fmt::format("was tiled to fit in less than {}", in_bytes(budget_.bytes()));
+  return "";
+}
+
 std::optional<std::string> Builder::try_restoring() {
   if (!file_.plan) {
     device_.for_compiling();
@@ -123,12 +136,13 @@ std::optional<std::string> Builder::try_restoring() {
     return fmt::format("was planned by another release of Camshaft ({}, plan format {})",
                        in_quotes(stamp.release), stamp.plan_format);
   }
-  state_.backend = device_.for_restoring();
+  settle_on(device_.for_restoring());
   const plan::Device& here = state_.backend->device();
   if (stamp.fingerprint != here.fingerprint) {
     return fmt::format("was planned for {}, not for this {}", in_quotes(stamp.device_name),
                        device_.is_cpu() ? "CPU" : here.name);
   }
+  if (std::string objection = objection_to_memory(); !objection.empty()) return objection;
   ByteReader reader(file_.plan->backend_bytes.at(0));
   state_.summary = file_.plan->summary;
   const size_t count = state_.summary.is_program ? state_.summary.segments.size() : 1;
@@ -164,7 +178,12 @@ onnx::Imported Builder::import_model(const Reporter& reporter, onnx::Axes axes) 
 
 std::shared_ptr<const Compiler> Builder::make_compiler() const {
   return std::make_shared<Compiler>(state_.backend,
-                                    scheme_for(state_.origin.recipe, state_.backend->device()));
+                                    scheme_for(state_.origin.recipe, state_.backend->device()), budget_);
+}
+
+void Builder::settle_on(std::shared_ptr<const plan::Backend> backend) {
+  state_.backend = std::move(backend);
+  budget_ = Budget(state_.origin.recipe.memory, *state_.backend, state_.origin.source);
 }
 
 void Builder::announce() const {
@@ -173,8 +192,8 @@ void Builder::announce() const {
   announce_fallbacks(state_.origin.recipe, options_, state_.backend->device(), reporter_);
 }
 
-void Builder::compile(Graph& graph) {
-  CompiledGraph compiled = make_compiler()->compile(graph, reporter_);
+void Builder::compile(Graph graph) {
+  CompiledGraph compiled = make_compiler()->compile(std::move(graph), reporter_);
   state_.summary = std::move(compiled.summary);
   state_.plans = {std::move(compiled.plan)};
 }
@@ -187,6 +206,7 @@ void Builder::compile(flow::Program program, flow::Interface interface) {
     Summary::Segment& segment = summary.segments[state_.plans.size()];
     segment.signature = std::move(own.signature);
     segment.step_count = own.steps.size();
+    add_to(summary.memory, std::move(own.memory), summary.steps.size());
     std::ranges::move(own.steps, std::back_inserter(summary.steps));
     summary.activation_bytes += own.activation_bytes;
     state_.plans.push_back(std::move(plan));
@@ -211,6 +231,7 @@ std::shared_ptr<const Engine::State> Builder::finish() {
   state_.inputs = state_.flow ? input_ports(state_.flow->interface) : ports_of(signature.inputs, signature);
   state_.outputs =
       state_.flow ? output_ports(state_.flow->interface) : ports_of(signature.outputs, signature);
+  budget_.record_in(state_.summary.memory);
   state_.untied = UntiedEngine::beside(state_, options_);
   return std::make_shared<const Engine::State>(std::move(state_));
 }

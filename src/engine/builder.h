@@ -24,6 +24,8 @@ class Builder {
  private:
   /// Why the options rule out the file's plan, or nothing.
   [[nodiscard]] std::string objection_to_options() const;
+  /// The same for the memory that the file's plan takes.
+  [[nodiscard]] std::string objection_to_memory() const;
   /// Why the file's plan cannot be used, which may go without saying, or nothing if it is now restored.
   std::optional<std::string> try_restoring();
   /// Imports the model again, and gives its segments the restored plans. False if they are not the same ones.
@@ -31,10 +33,12 @@ class Builder {
   [[nodiscard]] onnx::Imported import_model(const Reporter& reporter,
                                             onnx::Axes axes = onnx::Axes::tied_by_name) const;
   [[nodiscard]] std::shared_ptr<const Compiler> make_compiler() const;
+  /// Takes the back end, and sees how much memory it has before anything of ours is on it.
+  void settle_on(std::shared_ptr<const plan::Backend> backend);
   /// Logs the device, and whatever will not run on it as asked. Throws if a plugin cannot run there at all.
   void announce() const;
   void compile(onnx::Imported imported);
-  void compile(Graph& graph);
+  void compile(Graph graph);
   void compile(flow::Program program, flow::Interface interface);
   /// Once the summary lists its segments.
   void adopt(flow::Program program, flow::Interface interface);
@@ -45,6 +49,7 @@ class Builder {
   ModelFile file_;
   Engine::State state_;
   DeviceChoice device_;
+  Budget budget_;
   std::shared_ptr<const plugin::Plugins> plugins_;
 };
 

@@ -5,6 +5,7 @@
 #include <span>
 #include <vector>
 
+#include "engine/fitting.h"
 #include "engine/summary.h"
 #include "flow/program.h"
 #include "passes/magnitudes.h"
@@ -20,10 +21,10 @@ struct CompiledGraph {
 /// Takes graphs through the passes, layout and a back end. Deferred parts keep it for later.
 class Compiler : public std::enable_shared_from_this<Compiler> {
  public:
-  Compiler(std::shared_ptr<const plan::Backend> backend, passes::Scheme scheme)
-      : backend_(std::move(backend)), scheme_(std::move(scheme)) {}
+  Compiler(std::shared_ptr<const plan::Backend> backend, passes::Scheme scheme, Budget budget = {})
+      : backend_(std::move(backend)), scheme_(std::move(scheme)), budget_(std::move(budget)) {}
 
-  CompiledGraph compile(Graph& graph, const Reporter& reporter) const;
+  CompiledGraph compile(Graph graph, const Reporter& reporter) const;
   /// Gives each segment its plan, and gives what became of each, in the order of `flow::parts_of`. Each of
   /// the program's inputs is taken to be like `input`.
   std::vector<CompiledGraph> compile(flow::Program& program, const Reporter& reporter,
@@ -32,11 +33,13 @@ class Compiler : public std::enable_shared_from_this<Compiler> {
   void serve(const flow::Parts& parts) const;
 
  private:
-  plan::Program lay_out(Graph& graph, const Reporter& reporter,
-                        std::span<const passes::Magnitude> inputs) const;
+  /// `reporter` and `inputs` must outlive the draft.
+  Draft draft_of(Graph graph, const Reporter& reporter, std::span<const passes::Magnitude> inputs) const;
+  std::vector<CompiledGraph> compile(std::vector<Draft> drafts, Ports ports, const Reporter& reporter) const;
 
   std::shared_ptr<const plan::Backend> backend_;
   passes::Scheme scheme_;
+  Budget budget_;
   mutable std::mutex mutex_;  // Kernels that were tuned at once would disturb each other's times.
 };
 

@@ -1,6 +1,7 @@
 #include "engine/context.h"
 
 #include "base/error.h"
+#include "engine/budget.h"
 #include "engine/state.h"
 #include "engine/timing.h"
 
@@ -40,6 +41,7 @@ std::unique_ptr<Context::State> engine::make_context(const std::shared_ptr<const
 Context Engine::create_context() const {
   std::unique_ptr<Context::State> context = engine::make_context(state_);
   context->on_cpu = device() == "cpu";
+  context->allowance = engine::allowance_for_context(state_->summary.memory);
   return Context(std::move(context));
 }
 
@@ -48,9 +50,15 @@ Context::Context(Context&& other) noexcept = default;
 Context& Context::operator=(Context&& other) noexcept = default;
 Context::~Context() = default;
 
-Tensors Context::run(const Tensors& inputs) { return state_->run(inputs); }
+Tensors Context::run(const Tensors& inputs) {
+  const Allowance::Scope scope(state_->allowance);
+  return state_->run(inputs);
+}
 
-Data Context::run_data(const Data& inputs) { return state_->run_data(inputs); }
+Data Context::run_data(const Data& inputs) {
+  const Allowance::Scope scope(state_->allowance);
+  return state_->run_data(inputs);
+}
 
 void Context::set_input(std::string_view name, DType dtype, const std::vector<int64_t>& shape,
                         const void* data, Memory memory) {
@@ -72,7 +80,10 @@ void Context::set_output_allocator(std::string_view name, OutputAllocator alloca
 
 std::vector<int64_t> Context::output_shape(std::string_view name) const { return state_->output_shape(name); }
 
-void Context::enqueue(Stream stream) { state_->enqueue(stream); }
+void Context::enqueue(Stream stream) {
+  const Allowance::Scope scope(state_->allowance);
+  state_->enqueue(stream);
+}
 
 void Context::synchronize() { state_->synchronize(); }
 
@@ -83,6 +94,7 @@ Timing Context::benchmark(const Tensors& inputs, double seconds) {
 }
 
 Timing Context::benchmark_data(const Data& inputs, double seconds) {
+  const Allowance::Scope scope(state_->allowance);
   const std::function<double(int)> time_batch = state_->timer(inputs);
   const auto time_unless_stopped = [&](int repeats) {
     if (state_->keep_going && !state_->keep_going())
@@ -96,6 +108,9 @@ std::vector<double> Context::profile(const Tensors& inputs) {
   return profile_data({inputs.begin(), inputs.end()});
 }
 
-std::vector<double> Context::profile_data(const Data& inputs) { return state_->profile(inputs); }
+std::vector<double> Context::profile_data(const Data& inputs) {
+  const Allowance::Scope scope(state_->allowance);
+  return state_->profile(inputs);
+}
 
 }  // namespace camshaft

@@ -3,6 +3,7 @@
 #include <functional>
 #include <memory>
 
+#include "base/allowance.h"
 #include "camshaft/engine.h"
 #include "flow/program.h"
 #include "plan/transport.h"
@@ -30,6 +31,7 @@ struct Context::State {
   virtual std::vector<double> profile(const Data& inputs) = 0;
 
   bool on_cpu = true;
+  std::shared_ptr<Allowance> allowance;  // Null unless a budget was given.
   std::function<bool()> keep_going;
 };
 

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/allowance.h"
 #include "calibration/cache.h"
 #include "engine/precisions.h"
 #include "engine/state.h"
@@ -33,6 +34,8 @@ std::string Engine::device() const { return state_->backend->device().id; }
 std::string Engine::device_name() const { return state_->backend->device().name; }
 size_t Engine::activation_bytes() const { return state_->summary.activation_bytes; }
 
+MemoryReport Engine::memory() const { return state_->summary.memory; }
+
 size_t Engine::weight_bytes() const {
   size_t bytes = 0;
   for (const auto& plan : state_->plans) bytes += plan->weight_bytes();
@@ -61,6 +64,7 @@ Tensors Engine::run(const Tensors& inputs) const { return create_context().run(i
 Data Engine::run_data(const Data& inputs) const { return create_context().run_data(inputs); }
 
 std::shared_ptr<void> Engine::allocate(size_t bytes) const {
+  const Allowance::Scope callers_own(nullptr);  // Even if an output's allocator asks during a run.
   return state_->backend->make_transport()->allocate(bytes);
 }
 

@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise this with any change to the encoding of `Summary` or to what a back end saves.
-constexpr uint32_t current_plan_format = 2;
+constexpr uint32_t current_plan_format = 3;
 
 // These names are part of the file format.
 constexpr std::string_view model_section = "model";
@@ -48,6 +48,8 @@ StoredPlan read_plan(ByteReader& reader) {
   if (!plan.stamp.is_current()) return plan;
   reader(plan.summary);
   plan::check_stored(plan.summary.signature);
+  const std::optional<size_t>& peak = plan.summary.memory.peak_step;
+  plan::expect_consistent(!peak || *peak < plan.summary.steps.size(), "the step at the peak of memory");
   size_t steps_left = plan.summary.steps.size();
   for (const Summary::Segment& segment : plan.summary.segments) {
     plan::check_stored(segment.signature);

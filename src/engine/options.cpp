@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <array>
+#include <cctype>
+#include <cmath>
 
 #include "base/error.h"
 #include "base/parse.h"
@@ -74,6 +76,28 @@ LayerPrecision LayerPrecision::parse(std::string_view text) {
         .hint("write PATTERN=TYPE, as in /model.22/*=fp16");
   }
   return {std::string(text.substr(0, equals)), parse_precision(text.substr(equals + 1))};
+}
+
+size_t parse_bytes(std::string_view text) {
+  const auto refusal = [&](std::string_view fault) {
+    return argument_error("{} {}", in_quotes(text), fault)
+        .hint("write an amount such as 512MiB, 2GiB or 1.5GB");
+  };
+  double count = 0;
+  const auto [end, fault] = std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
+  std::string unit;
+  for (const char letter : std::string_view(end, text.end())) {
+    if (letter != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  }
+  // K, M, G and T alone are powers of 1024, as they are to Docker and the kernel.
+  const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
+  const std::string rest = unit.substr(power > 0 ? 1 : 0);
+  const bool is_unit = rest.empty() || rest == "b" || (power > 0 && (rest == "i" || rest == "ib"));
+  if (fault != std::errc() || !std::isfinite(count) || !is_unit) throw refusal("is not an amount of memory");
+  const double bytes = count * std::pow(rest == "b" ? 1000.0 : 1024.0, static_cast<double>(power));
+  if (bytes < 1) throw refusal("is less than a byte");
+  if (bytes > 0x1p62) throw refusal("is more than any device has");
+  return static_cast<size_t>(std::llround(bytes));
 }
 
 ShapeRange ShapeRange::parse(std::string_view text) {

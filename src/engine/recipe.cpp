@@ -17,6 +17,7 @@ constexpr std::string_view kernels_key = "kernels";
 constexpr std::string_view shape_prefix = "shape:";
 constexpr std::string_view layers_key = "layer precisions";
 constexpr std::string_view max_error_key = "max error";
+constexpr std::string_view memory_key = "memory";
 constexpr std::string_view scales_key = "scales";
 constexpr std::string_view lifted_key = "lifted";
 
@@ -103,6 +104,8 @@ bool understand(Recipe& recipe, const std::string& key, const std::string& value
       double bound = 0;
       std::from_chars(value.data(), value.data() + value.size(), bound);
       recipe.max_error = checked_max_error(bound);
+    } else if (key == memory_key) {
+      recipe.memory = parse_bytes(value);
     } else if (key == scales_key) {
       recipe.scales = calibration::Cache::parse(value).text;
     } else if (key == lifted_key) {
@@ -145,6 +148,7 @@ Entries Recipe::entries() const {
     entries.emplace(std::string(shape_prefix) + input, text_of(range));
   if (!layer_precisions.empty()) entries.emplace(layers_key, packed(texts_of(layer_precisions)));
   if (max_error) entries.emplace(max_error_key, fmt::format("{}", *max_error));
+  if (memory) entries.emplace(memory_key, std::to_string(*memory));
   if (!scales.empty()) entries.emplace(scales_key, scales);
   if (lifted) entries.emplace(lifted_key, packed(*lifted));
   return entries;
@@ -155,6 +159,9 @@ Recipe Recipe::with(const Options& options) const {
   recipe.precision = options.precision.value_or(precision);
   recipe.newest_kernels = options.newest_kernels.value_or(newest_kernels);
   if (!options.layer_precisions.empty()) recipe.layer_precisions = options.layer_precisions;
+  if (options.memory == 0)
+    throw argument_error("the memory budget is 0").hint("leave it unset to use what is free");
+  if (options.memory) recipe.memory = options.memory;
   if (options.max_error) recipe.max_error = checked_max_error(*options.max_error);
   if (recipe.precision != precision || recipe.layer_precisions != layer_precisions ||
       recipe.max_error != max_error)

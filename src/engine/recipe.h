@@ -22,6 +22,7 @@ struct Recipe {
   std::map<std::string, ShapeRange> shapes;
   std::vector<LayerPrecision> layer_precisions;
   std::optional<double> max_error;
+  std::optional<size_t> memory;
 
   // What was found out from calibration data, so that planning again needs none.
   std::string scales;                              // The text of a calibration cache.

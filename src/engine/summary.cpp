@@ -68,4 +68,30 @@ void decode(ByteReader& reader, StepInfo& step) {
   if (timed) step.tuned_ms = ms;
 }
 
+void encode(ByteWriter& writer, const LiveTensor& tensor) { writer(tensor.node, tensor.type, tensor.bytes); }
+void decode(ByteReader& reader, LiveTensor& tensor) { reader(tensor.node, tensor.type, tensor.bytes); }
+
+void encode(ByteWriter& writer, const TiledRegion& region) {
+  writer(region.nodes, region.split, region.tiles, region.streamed);
+}
+
+void decode(ByteReader& reader, TiledRegion& region) {
+  reader(region.nodes, region.split, region.tiles, region.streamed);
+}
+
+void encode(ByteWriter& writer, const MemoryReport& report) {
+  writer(report.weights, report.activations, report.workspace, report.staging, report.overhead,
+         report.peak_live, report.live_at_peak, report.tiling);
+  writer(report.peak_step.has_value(), report.peak_step.value_or(0));
+}
+
+void decode(ByteReader& reader, MemoryReport& report) {
+  reader(report.weights, report.activations, report.workspace, report.staging, report.overhead,
+         report.peak_live, report.live_at_peak, report.tiling);
+  bool has_peak = false;
+  size_t step = 0;
+  reader(has_peak, step);
+  if (has_peak) report.peak_step = step;
+}
+
 }  // namespace camshaft

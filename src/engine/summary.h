@@ -2,6 +2,7 @@
 
 #include <vector>
 
+#include "camshaft/memory.h"
 #include "plan/backend.h"
 
 namespace camshaft::engine {
@@ -22,8 +23,9 @@ struct Summary {
   uint64_t activation_bytes = 0;
   bool is_program = false;
   std::vector<Segment> segments;
+  MemoryReport memory;
 
-  void fields(auto& archive) { archive(signature, steps, activation_bytes, is_program, segments); }
+  void fields(auto& archive) { archive(signature, steps, activation_bytes, is_program, segments, memory); }
 };
 
 Summary summarize(const plan::Program& program, std::vector<plan::Choice> choices);
@@ -37,5 +39,12 @@ void encode(ByteWriter& writer, const Alternative& other);
 void decode(ByteReader& reader, Alternative& other);
 void encode(ByteWriter& writer, const StepInfo& step);
 void decode(ByteReader& reader, StepInfo& step);
+void encode(ByteWriter& writer, const LiveTensor& tensor);
+void decode(ByteReader& reader, LiveTensor& tensor);
+void encode(ByteWriter& writer, const TiledRegion& region);
+void decode(ByteReader& reader, TiledRegion& region);
+/// Without the budget, which each load sets afresh.
+void encode(ByteWriter& writer, const MemoryReport& report);
+void decode(ByteReader& reader, MemoryReport& report);
 
 }  // namespace camshaft

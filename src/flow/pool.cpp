@@ -3,22 +3,18 @@
 #include <algorithm>
 #include <bit>
 
-#include "base/error.h"
 #include "base/numeric.h"
+#include "base/out_of_memory.h"
 
 namespace camshaft::flow {
 
-namespace {
-
-size_t capacity_for(size_t bytes) {
+size_t Pool::capacity_for(size_t bytes) {
   constexpr size_t smallest = 256;
   constexpr size_t large = size_t{1} << 20;
   // Growing by a constant factor keeps the cost of appending linear; large blocks take finer steps.
   return bytes <= large ? std::bit_ceil(std::max(bytes, smallest))
                         : round_up(bytes, std::bit_floor(bytes) / 4);
 }
-
-}  // namespace
 
 /// Gives its block back when the last array lets go of it.
 class Pool::Lease {
@@ -67,7 +63,7 @@ std::shared_ptr<void> Pool::take_block(size_t capacity) {
   if (idle_bytes_ > std::max(most_used_bytes_, negligible)) free_idle_blocks();
   try {
     return transport_.allocate(capacity);
-  } catch (const Error&) {
+  } catch (const OutOfMemory&) {
     if (idle_bytes_ == 0) throw;
     free_idle_blocks();
     return transport_.allocate(capacity);

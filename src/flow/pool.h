@@ -16,6 +16,9 @@ class Pool {
  public:
   explicit Pool(plan::Transport& transport) : transport_(transport) {}
 
+  /// The size of the block that serves a tensor of `bytes`.
+  static size_t capacity_for(size_t bytes);
+
   /// The array must not outlive the pool. Its elements are not cleared.
   Array take(DType dtype, std::vector<int64_t> shape);
   /// An array no smaller than one that was taken: in the same block if that has room, and else in a new one.

@@ -107,10 +107,7 @@ Footprint footprint_of(const Program& program, const Backend& backend) {
       }
     }
   }
-  if (with_scratch.buffers.size() > program.buffers.size()) {
-    const size_t arena = activation_bytes(program, sizes);
-    footprint.workspace = std::max(activation_bytes(with_scratch, sizes), arena) - arena;
-  }
+  footprint.workspace += placed_scratch_bytes(program, with_scratch);
   footprint.overhead += problems.size() * rules.kernel_bytes;
   // The host keeps a GPU's weights too, to save them and to load them into other CUDA contexts.
   if (rules.is_gpu && rules.is_shared) footprint.overhead += footprint.weights;
@@ -142,6 +139,13 @@ int add_scratch(Outline& outline, int step, const Dim& bytes) {
   outline.buffers.push_back(
       {.bytes = bytes, .first_step = step, .last_step = step, .stage = stage_of_step(outline, step)});
   return static_cast<int>(outline.buffers.size()) - 1;
+}
+
+size_t placed_scratch_bytes(const Program& program, const Outline& with_scratch) {
+  if (with_scratch.buffers.size() == program.buffers.size()) return 0;
+  const Sizes sizes = program.budget_sizes();
+  const size_t arena = activation_bytes(program, sizes);
+  return std::max(activation_bytes(with_scratch, sizes), arena) - arena;
 }
 
 }  // namespace camshaft::plan

@@ -3,7 +3,10 @@
 #include <algorithm>
 #include <cstdlib>
 
+#include "base/allowance.h"
 #include "base/error.h"
+#include "base/host_memory.h"
+#include "base/out_of_memory.h"
 #include "base/text.h"
 #include "plan/conveyor.h"
 
@@ -29,10 +32,13 @@ class HostTransport final : public Transport {
 
   [[nodiscard]] std::shared_ptr<void> allocate(size_t bytes) override {
     constexpr size_t alignment = 64;
+    const Charge charge(bytes, "a tensor");
+    require_host_bytes(bytes, "a tensor");
     void* block = nullptr;
     if (posix_memalign(&block, alignment, std::max<size_t>(bytes, 1)) != 0)
-      throw device_error("out of host memory: a tensor needs {}", format_bytes(static_cast<double>(bytes)));
-    return {block, std::free};
+      throw OutOfMemory(
+          device_error("out of host memory: a tensor needs {}", format_bytes(static_cast<double>(bytes))));
+    return {block, [charge](void* memory) { std::free(memory); }};
   }
 
   void copy(void* to, Memory /*to_memory*/, const void* from, Memory /*from_memory*/, size_t bytes,

@@ -39,6 +39,7 @@ class Tuner {
       : contests_(contests), workbench_(workbench), cache_(cache), settings_(settings), reporter_(reporter) {
     for (size_t contest = 0; contest < contests.size(); ++contest) {
       Standing& standing = standings_.emplace_back();
+      standing.can_run = contests[contest].fits_a_trial;
       const size_t count = contests[contest].is_worth_a_trial ? std::max<size_t>(settings.candidates, 1) : 0;
       for (const size_t candidate : shortlist(contests[contest], count))
         standing.records.push_back({{contest, candidate}});
@@ -69,8 +70,9 @@ class Tuner {
   struct Standing {
     std::vector<Record> records;
     Record general;  // Apart from its own record, if it has one, so that it can always be fallen back on.
+    bool can_run = true;  // Else the estimates decide.
 
-    [[nodiscard]] bool is_open() const { return std::ranges::any_of(records, &Record::is_open); }
+    [[nodiscard]] bool is_open() const { return can_run && std::ranges::any_of(records, &Record::is_open); }
     Record& winner() {
       Record* best = &general;
       for (Record& record : records) {
@@ -88,6 +90,7 @@ class Tuner {
 
   void recall_times() {
     run_jobs(standings_.size(), settings_.threads, [&](size_t contest) {
+      if (!standings_[contest].can_run) return;
       for (Record& record : standings_[contest].records) {
         record.key = workbench_.identify(record.entrant);
         const std::optional<Blob> stored = cache_.find(record.key);
@@ -100,10 +103,11 @@ class Tuner {
   std::vector<Record*> entrants_to_try() {
     std::vector<Record*> list;
     for (Standing& standing : standings_) {
+      if (!standing.is_open()) continue;
       for (Record& record : standing.records) {
         if (record.is_open()) list.push_back(&record);
       }
-      if (standing.is_open()) list.push_back(&standing.general);
+      list.push_back(&standing.general);
     }
     return list;
   }
@@ -138,7 +142,12 @@ class Tuner {
     for (size_t contest = 0; contest < standings_.size(); ++contest) {
       if (!standings_[contest].is_open()) continue;
       try {
-        time_contest(*workbench_.start_trial(contest), standings_[contest]);
+        if (const std::unique_ptr<Trial> trial = workbench_.start_trial(contest)) {
+          time_contest(*trial, standings_[contest]);
+        } else {
+          reporter_.info("{}: there is no memory for a trial, so the estimates decide",
+                         contests_[contest].label);
+        }
       } catch (Error& error) {
         throw error.within(contests_[contest].label);
       }

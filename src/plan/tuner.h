@@ -49,7 +49,7 @@ class Workbench {
   [[nodiscard]] virtual Digest identify(const Entrant& entrant) = 0;
   /// Called from several threads.
   virtual void compile(const Entrant& entrant) = 0;
-  /// Called once the contest's general candidate is compiled.
+  /// Called once the contest's general candidate is compiled. Null if memory has run out.
   virtual std::unique_ptr<Trial> start_trial(size_t contest) = 0;
 };
 

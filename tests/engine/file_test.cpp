@@ -96,12 +96,12 @@ TEST_F(EngineFile, ChecksumsSpanChunksAndPieces) {
 TEST_F(EngineFile, WhatALaterReleaseAddsIsSkipped) {
   std::vector<engine::Section> parts = sections();
   ByteWriter later;
-  for (const std::string text : {"memory", "512MiB", "precision", "fp4"}) later(text);
+  for (const std::string text : {"power", "15W", "precision", "fp4"}) later(text);
   std::ranges::find(parts, "options", &engine::Section::name)->pieces = later.finish();
   parts.insert(parts.begin(), {"calibration", {Blob::copy_of("scales")}});
   write_file_atomically(path, engine::pack(parts));
   aliases.expect_answers(load(path, log.watching()));
-  EXPECT_THAT(log.warnings, AllOf(HasSubstr("\"memory\" = \"512MiB\""), HasSubstr("\"fp4\"")));
+  EXPECT_THAT(log.warnings, AllOf(HasSubstr("\"power\" = \"15W\""), HasSubstr("\"fp4\"")));
 }
 
 TEST_F(EngineFile, ALaterFormatIsNamed) {

@@ -14,7 +14,6 @@
 namespace standin {
 namespace {
 
-constexpr size_t device_bytes = size_t{4} << 30;
 constexpr size_t allocation_alignment = 256;
 constexpr int multiprocessors = 4;  // Few, so that persistent kernels loop even on small problems.
 
@@ -22,6 +21,7 @@ std::mutex driver_mutex;
 bool initialized = false;
 api::Context primary = nullptr;
 int primary_users = 0;
+size_t peak_bytes = 0;
 
 // Trivially destructible, since static objects call the driver after their thread's other variables are gone.
 thread_local std::array<api::Context, 64> context_stack;
@@ -32,6 +32,11 @@ thread_local std::array<char, 2048> last_reason;
 api::Result remember(Status status, const char* why) {
   std::snprintf(last_reason.data(), last_reason.size(), "%s", why);
   return last_result = static_cast<api::Result>(status);
+}
+
+size_t setting(const char* name, size_t otherwise) {
+  const char* const chosen = std::getenv(name);  // NOLINT(concurrency-mt-unsafe)
+  return chosen != nullptr && *chosen != '\0' ? std::stoull(chosen) : otherwise;
 }
 
 int shared_per_multiprocessor() {
@@ -52,6 +57,7 @@ int attribute_of_device(int attribute) {
     case api::device_minor: return device_sm() % 10;
     case api::device_shared_per_multiprocessor: return shared_per_multiprocessor();
     case api::device_shared_per_block: return most_shared_per_block();
+    case api::device_is_integrated: return static_cast<int>(setting("CAMSHAFT_STANDIN_INTEGRATED", 0));
     default: throw Refusal{Status::not_supported, "the stand-in lacks this device attribute"};
   }
 }
@@ -79,11 +85,15 @@ void empty_out(api::Context context) {
   std::erase_if(all.allocations, [&](const auto& entry) { return belongs(entry.second); });
 }
 
-size_t free_bytes() {
-  size_t left = device_bytes;
-  for (const auto& [address, allocation] : objects().allocations) left -= allocation.size;
-  return left;
+size_t device_bytes() { return setting("CAMSHAFT_STANDIN_MEMORY", size_t{4} << 30); }
+
+size_t used_bytes() {
+  size_t used = 0;
+  for (const auto& [address, allocation] : objects().allocations) used += allocation.size;
+  return used;
 }
+
+size_t free_bytes() { return device_bytes() - std::min(device_bytes(), used_bytes()); }
 
 const auto page_bytes = static_cast<size_t>(sysconf(_SC_PAGESIZE));
 
@@ -177,10 +187,7 @@ api::Result serve_in_context(const std::function<void()>& body) {
 
 api::Context current_context() { return context_depth > 0 ? context_stack[context_depth - 1] : nullptr; }
 
-int device_sm() {
-  const char* const chosen = std::getenv("CAMSHAFT_STANDIN_SM");  // NOLINT(concurrency-mt-unsafe)
-  return chosen != nullptr && *chosen != '\0' ? std::stoi(chosen) : 90;
-}
+int device_sm() { return static_cast<int>(setting("CAMSHAFT_STANDIN_SM", 90)); }
 
 int most_shared_per_block() { return shared_per_multiprocessor() - (device_sm() >= 80 ? 1024 : 0); }
 
@@ -289,7 +296,7 @@ api::Result cuCtxPopCurrent_v2(api::Context* context) {
 api::Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   return serve_in_context([&] {
     if (free != nullptr) *free = free_bytes();
-    if (total != nullptr) *total = device_bytes;
+    if (total != nullptr) *total = device_bytes();
   });
 }
 
@@ -301,7 +308,13 @@ api::Result cuMemAlloc_v2(api::Pointer* address, size_t bytes) {
     auto* const memory = allocate(bytes);
     *address = std::bit_cast<api::Pointer>(memory);
     objects().allocations[*address] = {current_context(), bytes, {memory, FreeMemory{bytes}}};
+    peak_bytes = std::max(peak_bytes, used_bytes());
   });
+}
+
+long camshaft_standin_peak_bytes() {
+  const std::scoped_lock lock(driver_mutex);
+  return static_cast<long>(std::exchange(peak_bytes, used_bytes()));
 }
 
 api::Result cuMemFree_v2(api::Pointer address) {

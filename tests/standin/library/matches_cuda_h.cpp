@@ -10,6 +10,7 @@ namespace camshaft::cuda::api {
 static_assert(out_of_memory == CUDA_ERROR_OUT_OF_MEMORY);
 static_assert(no_device == CUDA_ERROR_NO_DEVICE);
 static_assert(device_multiprocessors == CU_DEVICE_ATTRIBUTE_MULTIPROCESSOR_COUNT);
+static_assert(device_is_integrated == CU_DEVICE_ATTRIBUTE_INTEGRATED);
 static_assert(device_major == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR);
 static_assert(device_minor == CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR);
 static_assert(device_shared_per_multiprocessor == CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_MULTIPROCESSOR);
@@ -21,6 +22,8 @@ static_assert(launch_dependent == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIAL
 static_assert(stream_non_blocking == CU_STREAM_NON_BLOCKING);
 static_assert(event_untimed == CU_EVENT_DISABLE_TIMING);
 static_assert(capture_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(tensor_map_u8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
+static_assert(tensor_map_tf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
 static_assert(tensor_map_f16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16);
 static_assert(tensor_map_fetch_128_bytes == CU_TENSOR_MAP_L2_PROMOTION_L2_128B);
 

@@ -31,6 +31,8 @@ api::Result cuCtxDestroy_v2(api::Context context);
 long camshaft_standin_instantiations();
 long camshaft_standin_launches();
 long camshaft_standin_waits();
+/// The most that was allocated at once since the last call.
+long camshaft_standin_peak_bytes();
 }
 #pragma GCC visibility pop
 

@@ -1,0 +1,54 @@
+#pragma once
+
+#include <memory>
+#include <optional>
+#include <span>
+#include <vector>
+
+#include "base/allowance.h"
+#include "camshaft/memory.h"
+#include "onnx/source.h"
+#include "plan/footprint.h"
+
+namespace camshaft::engine {
+
+/// The memory that an engine and one of its contexts may take on one device.
+class Budget {
+ public:
+  /// No limit.
+  Budget() = default;
+  /// The less of `given` and what the device has free now.
+  Budget(std::optional<size_t> given, const plan::Backend& backend, const onnx::Source& source);
+
+  [[nodiscard]] size_t bytes() const { return bytes_; }
+  [[nodiscard]] bool was_given() const { return given_.has_value(); }
+
+  /// What is spent whatever the plan: the driver's needs and, where they share the device's memory, the model
+  /// and the constants that the passes made for `programs`.
+  [[nodiscard]] size_t fixed_bytes(std::span<const plan::Program* const> programs = {}) const;
+  /// What that leaves for footprints.
+  [[nodiscard]] size_t room(size_t fixed) const;
+
+  /// Says why `least`, the smallest footprint there is, does not fit, and which budget would do.
+  [[nodiscard]] Error refusal(const plan::Footprint& least, size_t fixed) const;
+
+  /// Holds a GPU's tuner to the budget. Null if none was given, or if the device runs no trials.
+  [[nodiscard]] std::shared_ptr<Allowance> allowance_for_trials() const;
+
+  /// Whether a plan that was made under another budget keeps to this one.
+  [[nodiscard]] bool admits(const MemoryReport& report) const;
+  void record_in(MemoryReport& report) const;
+
+ private:
+  [[nodiscard]] size_t usable_part_of(size_t bytes) const;
+
+  std::optional<size_t> given_;
+  size_t bytes_ = unlimited_bytes;
+  plan::MemoryRules rules_;
+  std::vector<Blob> model_;  // If it lies in the device's memory.
+};
+
+/// Holds one context to what the report leaves for it. Null if no budget was given: the device then decides.
+std::shared_ptr<Allowance> allowance_for_context(const MemoryReport& report);
+
+}  // namespace camshaft::engine

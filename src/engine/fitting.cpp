@@ -1,0 +1,165 @@
+#include "engine/fitting.h"
+
+#include <algorithm>
+
+#include "base/error.h"
+#include "flow/pool.h"
+#include "plan/schedule.h"
+
+namespace camshaft::engine {
+namespace {
+
+/// What the pool takes for a segment's inputs and outputs. Counting both sides covers a loop, which holds one
+/// trip's results while it makes the next.
+size_t register_bytes(const plan::Program& program) {
+  const Sizes sizes = program.budget_sizes();
+  size_t bytes = 0;
+  for (const plan::Buffer& buffer : program.buffers) {
+    if (buffer.role == plan::Buffer::Role::input || buffer.role == plan::Buffer::Role::output)
+      bytes += flow::Pool::capacity_for(std::max<int64_t>(buffer.bytes.evaluate(sizes), 0));
+  }
+  return bytes;
+}
+
+class Fitter {
+ public:
+  Fitter(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend, const Budget& budget,
+         const Reporter& reporter)
+      : drafts_(std::move(drafts)), ports_(ports), backend_(backend), budget_(budget), reporter_(reporter) {}
+
+  std::vector<Fitted> run() && {
+    for (const Draft& draft : drafts_) {
+      Graph& graph = graphs_.emplace_back(draft.graph.clone());
+      draft.optimize(graph);
+      parts_.push_back(measured(lay_out(graph), plan::rough_footprint_of));
+    }
+    if (!has_ample_room()) {
+      for (Fitted& part : parts_) part = measured(std::move(part.program), plan::footprint_of);
+      if (!fits()) fuse_sparingly();
+      // TILING: graphs_ holds each draft, optimised; it has budget_.room(fixed_bytes()) less the others'
+      // totals.
+      if (!fits() && is_sure_to_fail()) throw budget_.refusal(whole(), fixed_bytes());
+      share_out_spare_bytes();
+    }
+    if (!parts_.empty()) parts_.front().footprint.overhead += fixed_bytes();
+    return std::move(parts_);
+  }
+
+ private:
+  [[nodiscard]] plan::Program lay_out(const Graph& graph) const {
+    plan::Program program = plan::lay_out(graph, backend_);
+    program.is_budgeted_at_most = budget_.was_given();
+    plan::economize(program);
+    return program;
+  }
+
+  [[nodiscard]] Fitted measured(plan::Program program, decltype(plan::footprint_of)& measure) const {
+    plan::Footprint footprint = measure(program, backend_);
+    if (ports_ == Ports::registers) footprint.staging = register_bytes(program);
+    return {std::move(program), std::move(footprint)};
+  }
+
+  [[nodiscard]] plan::Footprint whole() const {
+    plan::Footprint sum;
+    for (const Fitted& part : parts_) sum += part.footprint;
+    return sum;
+  }
+
+  [[nodiscard]] size_t fixed_bytes() const {
+    std::vector<const plan::Program*> programs;
+    for (const Fitted& part : parts_) programs.push_back(&part.program);
+    return budget_.fixed_bytes(programs);
+  }
+
+  [[nodiscard]] size_t room() const { return budget_.room(fixed_bytes()); }
+  [[nodiscard]] bool fits() const { return whole().total() <= room(); }
+
+  /// So much that no tactic's appetite matters, and a closer look would only slow the build.
+  [[nodiscard]] bool has_ample_room() const {
+    constexpr size_t appetite = 4;
+    constexpr size_t workspace = size_t{256} << 20;
+    return !budget_.was_given() && appetite * whole().total() + workspace <= room();
+  }
+
+  /// With no promise to keep, a plan is given its chance if a run might yet fit: on the caller's device
+  /// memory, at smaller sizes, or down a smaller branch.
+  [[nodiscard]] bool is_sure_to_fail() const {
+    if (budget_.was_given()) return true;
+    const plan::Footprint sum = whole();
+    const bool may_vary = ports_ == Ports::registers || !parts_.front().program.signature.symbols.empty();
+    return (may_vary ? sum.weights : sum.total() - sum.staging) > room();
+  }
+
+  /// A step that gathers many tensors keeps them all alive, where a chain of steps would have let them go.
+  void fuse_sparingly() {
+    for (size_t k = 0; k < drafts_.size(); ++k) {
+      Graph graph = std::move(drafts_[k].graph);
+      graph.fuses_sparingly = true;
+      drafts_[k].optimize(graph);
+      Fitted leaner = measured(lay_out(graph), plan::footprint_of);
+      if (leaner.footprint.total() >= parts_[k].footprint.total()) continue;
+      reporter_.debug("fusing sparingly saves {} bytes",
+                      parts_[k].footprint.total() - leaner.footprint.total());
+      parts_[k] = std::move(leaner);
+    }
+  }
+
+  /// Faster tactics mostly pay in weights, so each program's share goes by those.
+  void share_out_spare_bytes() {
+    const plan::Footprint sum = whole();
+    const plan::MemoryRules rules = backend_.memory();
+    const size_t copies_of_weights = rules.is_gpu && rules.is_shared ? 2 : 1;
+    const size_t spare = (std::max(room(), sum.total()) - sum.total()) / copies_of_weights;
+    // No more than a double holds exactly, and than any program could spend.
+    const double per_byte = static_cast<double>(std::min(spare, size_t{1} << 48)) /
+                            static_cast<double>(sum.weights + parts_.size());
+    for (Fitted& part : parts_)
+      part.program.spare_bytes =
+          static_cast<size_t>(per_byte * static_cast<double>(part.footprint.weights + 1));
+  }
+
+  std::vector<Draft> drafts_;
+  Ports ports_;
+  const plan::Backend& backend_;
+  const Budget& budget_;
+  const Reporter& reporter_;
+  std::vector<Graph> graphs_;
+  std::vector<Fitted> parts_;
+};
+
+}  // namespace
+
+std::vector<Fitted> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
+                        const Budget& budget, const Reporter& reporter) {
+  return Fitter(std::move(drafts), ports, backend, budget, reporter).run();
+}
+
+MemoryReport report_on(const plan::Program& program, const plan::Footprint& footprint,
+                       const plan::Compiled& compiled) {
+  MemoryReport report = {.weights = compiled.plan->weight_bytes(),
+                         .activations = footprint.activations,
+                         .workspace = compiled.workspace_bytes,
+                         .staging = footprint.staging,
+                         .overhead = footprint.overhead,
+                         .peak_live = footprint.peak.bytes};
+  if (footprint.peak.step >= 0) {
+    report.peak_step = footprint.peak.step;
+    report.live_at_peak = plan::tensors_alive_at(program, footprint.peak.step);
+  }
+  return report;
+}
+
+void add_to(MemoryReport& whole, MemoryReport part, size_t first_step) {
+  whole.weights += part.weights;
+  whole.activations += part.activations;
+  whole.workspace += part.workspace;
+  whole.staging += part.staging;
+  whole.overhead += part.overhead;
+  std::ranges::move(part.tiling, std::back_inserter(whole.tiling));
+  if (!part.peak_step || (whole.peak_step && part.peak_live <= whole.peak_live)) return;
+  whole.peak_live = part.peak_live;
+  whole.peak_step = first_step + *part.peak_step;
+  whole.live_at_peak = std::move(part.live_at_peak);
+}
+
+}  // namespace camshaft::engine

@@ -1,0 +1,40 @@
+// Fits a model's graphs to a memory budget, before any kernel is compiled.
+#pragma once
+
+#include <functional>
+#include <vector>
+
+#include "engine/budget.h"
+#include "ir/graph.h"
+
+namespace camshaft::engine {
+
+/// A graph as it was imported, and the passes that it is to go through.
+struct Draft {
+  Graph graph;
+  std::function<void(Graph&)> optimize;
+};
+
+/// A draft, laid out.
+struct Fitted {
+  plan::Program program;
+  plan::Footprint footprint;  // The first of a model's has the budget's fixed bytes in its overhead.
+};
+
+enum class Ports : uint8_t {
+  callers,    ///< The one graph reads and writes the caller's memory.
+  registers,  ///< The graphs are the segments of a host program.
+};
+
+/// One for each draft; they all hold their memory at once. It spends speed only as far as it must: first the
+/// steps are reordered, then fusion holds back. Throws `Budget::refusal` if nothing helps.
+std::vector<Fitted> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
+                        const Budget& budget, const Reporter& reporter);
+
+/// What a program came to once it was compiled.
+MemoryReport report_on(const plan::Program& program, const plan::Footprint& footprint,
+                       const plan::Compiled& compiled);
+/// Takes in the report on a further program, whose steps are numbered from `first_step`.
+void add_to(MemoryReport& whole, MemoryReport part, size_t first_step);
+
+}  // namespace camshaft::engine
