@@ -59,7 +59,8 @@ Model open_then_read(const Arguments& arguments, const Options& options, Console
 Model read_then_build(const Arguments& arguments, Options options, Console& console) {
   const std::vector<Port> ports = narrowed(read_inputs(arguments.model), options.shapes);
   Data given = read_files(arguments, ports, console);
-  fix_open_sizes(options.shapes, given, ports);
+  // Calibration samples need not have the sizes of these inputs.
+  if (options.calibration.source.empty()) fix_open_sizes(options.shapes, given, ports);
   Model model = open_model(arguments, options, console);
   model.inputs = std::move(given);
   return model;
