@@ -1,17 +1,36 @@
 import logging
 import operator
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
-from typing import Any, Literal, SupportsIndex, TypeAlias, TypedDict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from typing import (
+    Any,
+    Literal,
+    Protocol,
+    SupportsFloat,
+    SupportsIndex,
+    TypeAlias,
+    TypedDict,
+    runtime_checkable,
+)
 
 from . import _core
+from ._calibration import Calib, Preprocessing, source_of
 from ._errors import ArgumentError
 from ._records import Progress
 
 Path: TypeAlias = str | os.PathLike[str]
 Shape: TypeAlias = str | Sequence[int | tuple[int, int, int]]
+Precision: TypeAlias = Literal["fp32", "tf32", "fp16", "bf16", "int8", "fp8"]
 
 _LEVELS = (logging.DEBUG, logging.INFO, logging.WARNING)
+
+
+@runtime_checkable
+class _Indexable(Protocol):
+    """Python iterates over these too, such as PyTorch's data sets."""
+
+    def __getitem__(self, index: int, /) -> Any: ...
 
 
 class Options(TypedDict, total=False):
@@ -22,11 +41,25 @@ class Options(TypedDict, total=False):
 
     device: str
     """ "auto" (the GPU if there is one), "cpu", "cuda" or "cuda:N"."""
-    precision: Literal["fp32", "fp16"] | None
+    precision: Precision | None
     shapes: Mapping[str, Shape]
     """Sizes by input name: (1, 3, 224, 224), or with least, usual and most, ((1, 8, 32), 3, 224, 224)."""
     memory: int | str | None
-    """The most to allocate, building and running: bytes, or text such as "512MiB". Unless set, what is free."""
+    """The most to allocate, building and running: bytes, or text like "512MiB". Else what is free."""
+    calib: Calib | None
+    """For "int8" and "fp8": a folder or a list of pictures, .npy or .npz files; a calibration cache; or any
+    iterable of batches, each a dict by input name, a tuple in the inputs' order, or one array."""
+    calib_cache: Path | None
+    """Read if it suits the model and the data, and written otherwise."""
+    calib_method: Literal["minmax", "entropy", "percentile", "mse"] | None
+    percentile: float | None
+    """The share of a tensor's values that its range holds, such as 99.99. It implies that method."""
+    preprocessing: Preprocessing | None
+    """For calibration pictures."""
+    max_error: float | None
+    """Lifts the fewest layers out of 8 bits that keep each output's relative error on `calib` under this."""
+    layer_precisions: Mapping[str, Precision]
+    """By pattern of node names, in which * is any text. Where several match, the last counts."""
     threads: int
     """For running on the CPU and for compiling kernels; 0 means one for each core."""
     plugins: Sequence[Path]
@@ -49,6 +82,13 @@ _TYPES: dict[str, tuple[Any, str]] = {
     "precision": (str | None, "text"),
     "shapes": (Mapping, "a dict by input name"),
     "memory": (SupportsIndex | str | None, 'a number of bytes or text such as "512MiB"'),
+    "calib": (Iterable | _Indexable | os.PathLike | None, "a path or an iterable of batches"),
+    "calib_cache": (str | os.PathLike | None, "a path"),
+    "calib_method": (str | None, "text"),
+    "percentile": (SupportsFloat | None, "a number"),
+    "preprocessing": (Preprocessing | None, "a camshaft.Preprocessing"),
+    "max_error": (SupportsFloat | None, "a number"),
+    "layer_precisions": (Mapping, "a dict by pattern"),
     "threads": (SupportsIndex, "an integer"),
     "plugins": (Iterable | os.PathLike, "a list of paths"),
     "metadata": (Mapping, "a dict"),
@@ -101,7 +141,22 @@ def _range_of(name: str, shape: Shape) -> str | tuple[list[int], list[int], list
     return least, usual, most
 
 
-def native_options(options: Options) -> _core.Options:
+@contextmanager
+def _native_calibration(options: Options) -> Iterator[_core.Calibration]:
+    percentile = options.get("percentile")
+    with source_of(options.get("calib")) as (source, next_batch):
+        yield _core.Calibration(
+            source=source,
+            next_batch=next_batch,
+            cache=options.get("calib_cache") or "",
+            method=options.get("calib_method") or (None if percentile is None else "percentile"),
+            percentile=percentile,
+            pictures=(options.get("preprocessing") or Preprocessing())._native(),
+        )
+
+
+@contextmanager
+def native_options(options: Options) -> Iterator[_core.Options]:
     _require_types(options)
     log = options.get("on_log") or logging.getLogger("camshaft").log
     report = options.get("on_progress")
@@ -111,17 +166,23 @@ def native_options(options: Options) -> _core.Options:
     def on_log(severity: int, line: str) -> None:
         log(_LEVELS[severity], line)
 
-    return _core.Options(
-        device=str(options.get("device", "auto")),  # So that a torch.device will do.
-        precision=options.get("precision"),
-        shapes={name: _range_of(name, shape) for name, shape in options.get("shapes", {}).items()},
-        newest_kernels=options.get("newest_kernels"),
-        architecture=options.get("architecture", ""),
-        threads=options.get("threads", 0),
-        cache_directory=options.get("cache_directory"),
-        metadata=dict(options.get("metadata", {})),
-        plugins=[plugins] if isinstance(plugins, str | os.PathLike) else list(map(checked_path, plugins)),
-        memory=None if memory is None else _core.parse_bytes(str(memory)),
-        on_log=on_log,
-        on_progress=(lambda *fields: report(Progress(*fields)) is not False) if report else None,
-    )
+    with _native_calibration(options) as calibration:
+        yield _core.Options(
+            device=str(options.get("device", "auto")),  # So that a torch.device will do.
+            precision=options.get("precision"),
+            shapes={name: _range_of(name, shape) for name, shape in options.get("shapes", {}).items()},
+            newest_kernels=options.get("newest_kernels"),
+            architecture=options.get("architecture", ""),
+            threads=options.get("threads", 0),
+            cache_directory=options.get("cache_directory"),
+            metadata=dict(options.get("metadata", {})),
+            plugins=[plugins] if isinstance(plugins, str | os.PathLike) else list(map(checked_path, plugins)),
+            memory=None if memory is None else _core.parse_bytes(str(memory)),
+            calibration=calibration,
+            max_error=options.get("max_error"),
+            layer_precisions=[
+                f"{pattern}={name}" for pattern, name in options.get("layer_precisions", {}).items()
+            ],
+            on_log=on_log,
+            on_progress=(lambda *fields: report(Progress(*fields)) is not False) if report else None,
+        )
