@@ -1,9 +1,13 @@
 #include "cuda/backend.h"
 
+#include "base/host_memory.h"
 #include "cuda/compile.h"
+#include "cuda/preparation.h"
 #include "cuda/stored_plan.h"
+#include "cuda/tactics/gemm.h"
 #include "cuda/tactics/tactics.h"
 #include "cuda/transport.h"
+#include "ops/attention.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 
@@ -23,6 +27,13 @@ const Nvrtc& compiler() {
   return Nvrtc::find(driver_major);
 }
 
+/// Tensor cores read both factors along the axis that is summed over.
+std::vector<int> factor_order(int rank, int input) {
+  std::vector<int> order = identity_permutation(rank);
+  if (input == 1) std::swap(order[rank - 2], order[rank - 1]);
+  return order;
+}
+
 class DeviceBackend final : public plan::Backend {
  public:
   explicit DeviceBackend(Settings settings) : settings_(std::move(settings)) {
@@ -34,20 +45,47 @@ class DeviceBackend final : public plan::Backend {
         .id = ordinal_ ? fmt::format("cuda:{}", *ordinal_) : target_.name,
         .name = target_.name,
         .fingerprint = fmt::format("{}, sm_{} x {}", target_.name, target_.sm, target_.multiprocessors),
-        .has_fp16 = true};
+        .has_fp16 = true,
+        .has_bf16 = target_.sm >= 80,
+        .has_fp8 = target_.sm >= 89};
   }
 
   [[nodiscard]] const plan::Device& device() const override { return device_; }
+
+  [[nodiscard]] plan::MemoryRules memory() const override {
+    constexpr size_t page = size_t{2} << 20;
+    // A page each for code, for small allocations and for the end of the weights, and some for CUDA graphs.
+    constexpr size_t for_driver = 6 * page;
+    return {.is_gpu = true,
+            .is_shared = target_.is_integrated,
+            .page = page,
+            .reserved = for_driver + (target_.is_integrated ? compiler_bytes : 0),
+            .kernel_bytes = size_t{64} << 10};
+  }
+
+  [[nodiscard]] std::optional<size_t> free_bytes() const override {
+    if (!ordinal_) return std::nullopt;
+    // On an integrated GPU the driver counts cached files as taken, and knows nothing of cgroups.
+    if (const auto free = target_.is_integrated ? free_host_bytes() : std::nullopt) return free;
+    const Context context = Context::for_device(*ordinal_);
+    const auto scope = context.enter();
+    return free_device_bytes();
+  }
+
+  [[nodiscard]] plan::Demand demand_of(const Problem& problem, const Sizes& sizes) const override {
+    return cuda::demand_of(problem, sizes, target_);
+  }
 
   [[nodiscard]] std::optional<LayoutNeed> input_need(const Node& node, int input) const override {
     const Value& value = *node.inputs[input];
     const int rank = value.rank();
     if (const auto* matmul = node.op.as<ops::MatMul>(); matmul != nullptr && input < 2) {
-      if (matmul->product.operands != DType::f16) return std::nullopt;
-      std::vector<int> order = identity_permutation(rank);
-      if (input == 1) std::swap(order[rank - 2], order[rank - 1]);
-      return LayoutNeed{order, LayoutNeed::Strength::aligned, DType::f16};
+      if (!suits_tensor_cores(matmul->product, target_)) return std::nullopt;
+      return LayoutNeed{factor_order(rank, input), LayoutNeed::Strength::aligned,
+                        is_float(value.dtype()) ? std::optional(matmul->product.operands) : std::nullopt};
     }
+    if (node.op.is<ops::Attention>() && input < ops::Attention::own_inputs)
+      return LayoutNeed{factor_order(rank, input), LayoutNeed::Strength::aligned, DType::f16};
     if (input != 0 || !node.op.is<ops::Conv, ops::Pool>()) return std::nullopt;
     const auto* conv = node.op.as<ops::Conv>();
     // Padding a picture's few channels, or one channel to pool, would cost more than reading them as they
@@ -61,7 +99,7 @@ class DeviceBackend final : public plan::Backend {
 
   [[nodiscard]] std::optional<LayoutNeed> output_need(const Node& node) const override {
     const int rank = node.output()->rank();
-    if (node.op.is<ops::MatMul>()) return LayoutNeed{identity_permutation(rank)};
+    if (node.op.is<ops::MatMul, ops::Attention>()) return LayoutNeed{identity_permutation(rank)};
     if (node.op.is<ops::Conv, ops::Pool>()) return LayoutNeed{plan::channels_last(rank)};
     return std::nullopt;
   }
@@ -76,10 +114,10 @@ class DeviceBackend final : public plan::Backend {
     const std::optional<Context> context = context_if_present();
     std::vector<PlanData> all;
     std::vector<plan::Compiled> compiled;
-    for (auto& [data, choices] :
+    for (auto& [data, choices, workspace] :
          compile_programs(programs, target_, compiler(), context, settings_, reporter)) {
       all.push_back(std::move(data));
-      compiled.push_back({nullptr, std::move(choices)});
+      compiled.push_back({nullptr, std::move(choices), workspace});
     }
     if (all.size() > 1) pool_weights(all);
     const Plans plans = make_plans(std::move(all), context);

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ops/attention.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
 #include "passes/products.h"
@@ -70,6 +71,7 @@ bool is_anchor(const Op& op) { return op.is<ops::Conv, ops::MatMul, ops::Pool, o
 
 int own_inputs(const Op& op) {
   if (const ops::Product* product = product_of(op)) return product->own_inputs();
+  if (op.is<ops::Attention>()) return ops::Attention::own_inputs;
   return op.is<ops::Pool>() ? 1 : 0;
 }
 

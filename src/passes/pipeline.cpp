@@ -1,6 +1,7 @@
 // The order of the passes.
 #include "passes/pipeline.h"
 
+#include "passes/quantization.h"
 #include "passes/rules.h"
 
 namespace camshaft::passes {
@@ -38,13 +39,23 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
     reporter.debug("{}: {} nodes", name, graph.nodes().size());
   };
   run("simplify", [&] { simplify(graph, reporter); });
+  run("lower quantisation", [&] { lower_quantization(graph, scheme.has_fp8, reporter); });
   run("build epilogues", [&] { build_epilogues(graph, reporter); });
   run("fuse the rest", [&] { fuse_the_rest(graph, reporter); });
   // Late, because only what is still stored after fusion has a precision to choose.
+  if (scheme.quantizes()) {
+    run("insert quantisation", [&] { insert_quantization(graph, scheme, inputs); });
+    run("lower quantisation", [&] { lower_quantization(graph, scheme.has_fp8, reporter); });
+    run("fuse conversions", [&] { fuse_the_rest(graph, reporter); });
+  }
   if (scheme.narrows()) run("narrow floats", [&] { narrow_floats(graph, scheme, inputs); });
   if (!scheme.has_fp16 || !scheme.overrides.empty())
     run("widen halves", [&] { widen_halves(graph, scheme); });
+  run("fold requantisation", [&] { fold_requantization(graph); });
+  if (scheme.has_fp16)
+    run("fuse attention", [&] { apply_rules(graph, std::array{fuse_attention}, reporter); });
   run("share waits", [&] { share_waits(graph); });
+  note_overrides(graph, scheme);
 }
 
 }  // namespace camshaft::passes

@@ -49,6 +49,8 @@ Value* inline_view(const Site& site);
 Value* gather_concat(const Site& site);
 /// A Map or a Reduce takes over the statistics of a Reduce that works on the same rows.
 Value* merge_rows(const Site& site);
+/// Two products in FP16 around a softmax become one step, for the GPU.
+Value* fuse_attention(const Site& site);
 
 // Precision.
 

@@ -35,6 +35,15 @@ void draw_offers(const TacticCase& test, const Target& target, size_t count, std
   }
 }
 
+/// The best offer, or the best of another tactic. The host compiles too slowly to try each type with all.
+Attempt one_good_offer(const TacticCase& test, const Target& target, bool runner_up) {
+  const std::vector<plan::Offer<Kernel>> offers = gather_offers(test.problem, target).offers;
+  const auto other =
+      std::ranges::find_if(offers, [&](const auto& offer) { return offer.tactic != offers[0].tactic; });
+  const plan::Offer<Kernel>& offer = runner_up && other != offers.end() ? *other : offers[0];
+  return {&test, offer.str(), offer.make()};
+}
+
 class Tactics : public DeviceTest, public ::testing::WithParamInterface<std::string> {
  protected:
   static std::vector<TacticCase> cases_of_family() {
@@ -57,6 +66,10 @@ class Tactics : public DeviceTest, public ::testing::WithParamInterface<std::str
     large.multiprocessors = 132;
     std::vector<Attempt> attempts;
     for (size_t i = 0; i < cases.size(); ++i) {
+      if (on_host() && asked.empty() && GetParam() == "quantized") {
+        attempts.push_back(one_good_offer(cases[i], i % 2 == 0 ? small : large, i % 3 == 2));
+        continue;
+      }
       if (!on_host() || i % 2 == 0) draw_offers(cases[i], small, count, attempts);
       if (!on_host() || i % 2 == 1) draw_offers(cases[i], large, count, attempts);
     }
@@ -91,7 +104,7 @@ TEST_P(Tactics, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(, Tactics,
                          ::testing::Values("map", "reduce", "pool", "depthwise", "matmul", "conv", "sort",
                                            "scan", "scatter", "suppress", "roi", "determinant", "recurrence",
-                                           "delta"),
+                                           "delta", "attention", "quantized"),
                          [](const auto& family) { return family.param; });
 
 }  // namespace

@@ -5,6 +5,10 @@
 
 #include "base/numeric.h"
 #include "ir/graph.h"
+#include "ir/saturation.h"
+#include "ops/attention.h"
+#include "ops/conv.h"
+#include "ops/matmul.h"
 #include "ops/strided.h"
 #include "support/tensors.h"
 
@@ -70,7 +74,42 @@ bool is_exact(const Nest& nest) {
          });
 }
 
+/// Tensor cores may round TF32 factors, and sum FP8 with fewer bits than FP32 has.
+bool is_coarse_product(const Op& op) {
+  const auto* conv = op.as<ops::Conv>();
+  const auto* matmul = op.as<ops::MatMul>();
+  if (conv == nullptr && matmul == nullptr) return false;
+  const ops::Product& product = conv != nullptr ? conv->product : matmul->product;
+  return product.may_use_tf32 || is_small(product.operands);
+}
+
+/// Whether a sum is stored in 8 bits. Next to a tie, a kernel may then rightly be one step off.
+bool requantizes(const plan::Problem& problem) {
+  if (!problem.op.has_nest() || size_of(problem.output.dtype()) != 1) return false;
+  const Nest nest = problem.nest();
+  return !nest.statistics.empty() && saturated_operand(nest.body);
+}
+
+/// Few elements may be off, or rounding in the wrong direction would pass.
+::testing::AssertionResult within_a_step(const Tensor& got, const Tensor& expected) {
+  const auto position = [&](const Tensor& tensor, int64_t i) -> int {
+    const auto code = static_cast<uint8_t>(tensor.data()[i]);
+    if (is_float(got.dtype())) return code < 0x80 ? code : 0x80 - code;
+    return got.dtype() == DType::i8 ? static_cast<int8_t>(code) : code;
+  };
+  int64_t off = 0;
+  for (int64_t i = 0; i < got.size(); ++i) {
+    const int steps = std::abs(position(got, i) - position(expected, i));
+    if (steps > 1) return ::testing::AssertionFailure() << "element " << i << " is " << steps << " steps off";
+    off += steps;
+  }
+  if (off <= 1 + got.size() / 25) return ::testing::AssertionSuccess();
+  return ::testing::AssertionFailure() << off << " elements of " << describe(got) << " are a step off";
+}
+
 double tolerance_of(const plan::Problem& problem) {
+  if (is_coarse_product(problem.op)) return 0x1p-8;
+  if (problem.op.is<ops::Attention>()) return 0x1p-9;  // Its weights are rounded, and then its output.
   const std::optional<Nest> nest = problem.op.has_nest() ? std::optional(problem.nest()) : std::nullopt;
   if (nest && is_exact(*nest)) return 0;
   switch (problem.output.dtype()) {
@@ -93,7 +132,9 @@ Trial::Trial(const plan::Problem& problem, Sizes sizes) : problem_(problem), siz
     }
     const Layout layout(input, sizes_);
     const auto seed = static_cast<unsigned>(tensors.size()) + 1;
-    inputs_.push_back(layout.holding(random_tensor(input.dtype(), layout.shape(), seed)));
+    const bool bytes = input.dtype() == DType::i8 || input.dtype() == DType::u8;
+    inputs_.push_back(layout.holding(bytes ? random_bytes(input.dtype(), layout.shape(), seed)
+                                           : random_tensor(input.dtype(), layout.shape(), seed)));
     tensors.push_back(layout.elements_of(inputs_.back()));  // Strides of zero repeat elements.
   }
   expected_ = evaluate(problem.op, tensors, problem.output.type, sizes_);
@@ -105,8 +146,9 @@ Trial::Trial(const plan::Problem& problem, Sizes sizes) : problem_(problem), siz
   call(sizes_, inputs_, output);
 
   const Tensor got = layout.elements_of(output);
-  if (::testing::AssertionResult agrees = near(got, expected_, tolerance_of(problem_)); !agrees)
-    return agrees << " (at sizes [" << join(sizes_, ",") << "])";
+  ::testing::AssertionResult agrees =
+      requantizes(problem_) ? within_a_step(got, expected_) : near(got, expected_, tolerance_of(problem_));
+  if (!agrees) return agrees << " (at sizes [" << join(sizes_, ",") << "])";
 
   const GuardedBlock tidy = layout.holding(got);
   if (std::memcmp(output.bytes.data(), tidy.bytes.data(), tidy.bytes.bytes()) == 0)

@@ -58,9 +58,14 @@ std::vector<TacticCase> tactic_cases(bool with_fp16_products) {
   add_pool_cases(cases);
   add_selection_cases(cases);
   add_recurrence_cases(cases);
+  add_stencil_cases(cases);
   add_rare_product_cases(cases);
+  add_quantized_cases(cases);
   add_product_cases(cases, DType::f32);
-  if (with_fp16_products) add_product_cases(cases, DType::f16);
+  if (with_fp16_products) {
+    add_product_cases(cases, DType::f16);
+    add_attention_cases(cases);
+  }
   return cases;
 }
 

@@ -14,6 +14,8 @@ using Cases = std::vector<TacticCase>;
 void add_product_cases(Cases& cases, DType operands);
 /// Those in other types, which every back end must run somehow.
 void add_rare_product_cases(Cases& cases);
+/// Products of bytes, FP8, BF16 and TF32, and the pools and maps that lie between quantised layers.
+void add_quantized_cases(Cases& cases);
 void add_map_cases(Cases& cases);
 void add_small_type_cases(Cases& cases);
 void add_pool_cases(Cases& cases);
@@ -21,6 +23,8 @@ void add_reduce_cases(Cases& cases);
 /// Sorts, scans, scatters, suppressions, regions and determinants.
 void add_selection_cases(Cases& cases);
 void add_recurrence_cases(Cases& cases);
+void add_attention_cases(Cases& cases);
+void add_stencil_cases(Cases& cases);
 
 /// The last of `sizes` is the one to tune for.
 TacticCase make_case(std::string name, Op op, std::vector<plan::Operand> inputs, plan::Operand output,

@@ -12,6 +12,7 @@ plan::Field<Kernel> gather_offers(const Problem& problem, const Target& target) 
       {"plain", offer_plain_product},
       {"window", offer_window},
       {"stencil", offer_stencil},
+      {"attention", offer_attention},
       {"recurrence", offer_recurrence},
       {"sort", offer_sort},
       {"scan", offer_scan},
@@ -19,6 +20,7 @@ plan::Field<Kernel> gather_offers(const Problem& problem, const Target& target) 
       {"suppress", offer_suppress},
       {"roi_align", offer_roi_align},
       {"determinant", offer_determinant},
+      {"histogram", offer_histogram},
       {"delta_rule", offer_delta_rule},
       {"loops", offer_loops},
   });

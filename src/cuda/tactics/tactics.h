@@ -12,6 +12,7 @@ Offers offer_plain_product(const Problem& problem, const Target& target);
 Offers offer_stem(const Problem& problem, const Target& target);
 Offers offer_window(const Problem& problem, const Target& target);
 Offers offer_stencil(const Problem& problem, const Target& target);
+Offers offer_attention(const Problem& problem, const Target& target);
 Offers offer_recurrence(const Problem& problem, const Target& target);
 Offers offer_sort(const Problem& problem, const Target& target);
 Offers offer_scan(const Problem& problem, const Target& target);
@@ -19,6 +20,7 @@ Offers offer_scatter(const Problem& problem, const Target& target);
 Offers offer_suppress(const Problem& problem, const Target& target);
 Offers offer_roi_align(const Problem& problem, const Target& target);
 Offers offer_determinant(const Problem& problem, const Target& target);
+Offers offer_histogram(const Problem& problem, const Target& target);
 Offers offer_delta_rule(const Problem& problem, const Target& target);
 Offers offer_loops(const Problem& problem, const Target& target);
 

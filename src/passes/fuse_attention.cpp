@@ -1,0 +1,130 @@
+#include <algorithm>
+
+#include "ir/origins.h"
+#include "ops/attention.h"
+#include "ops/matmul.h"
+#include "ops/reduce.h"
+#include "ops/views.h"
+#include "passes/fusion.h"
+#include "passes/rules.h"
+
+namespace camshaft::passes {
+namespace {
+
+using Zeroes = ops::Attention::Zeroes;
+
+/// An element of a tensor, in terms of the counters of the attention's scores.
+struct Element {
+  const Value* value;
+  Indices at;
+
+  /// The same element before any Reshapes, if nothing else reads it on the way.
+  [[nodiscard]] std::optional<Element> origin() const {
+    if (value->only_user() == nullptr || value->producer == nullptr) return std::nullopt;
+    if (made_by<ops::Reshape>(value) == nullptr) return *this;
+    const Value* input = value->producer->inputs[0];
+    return Element{input, unflatten(offset_of(at, dense_strides(value->shape())), input->shape())}.origin();
+  }
+
+  /// Whether it is the same matrix element as in `scores`, however the batch is divided into axes.
+  [[nodiscard]] bool keeps_place_in(const Shape& scores) const {
+    const Shape& shape = value->shape();
+    return shape.size() >= 2 && std::ranges::equal(std::span(shape).last(2), std::span(scores).last(2)) &&
+           product(shape) == product(scores) &&
+           at == unflatten(offset_of(counters(scores), dense_strides(scores)), shape);
+  }
+};
+
+/// A product of two activations in FP16.
+const ops::MatMul* as_half_product(const Node& node) {
+  const auto* matmul = node.op.as<ops::MatMul>();
+  const bool suits = matmul != nullptr && matmul->product.operands == DType::f16 &&
+                     !matmul->product.has_bias && !node.inputs[0]->constant && !node.inputs[1]->constant &&
+                     node.inputs[0]->rank() == node.inputs[1]->rank();
+  return suits ? matmul : nullptr;
+}
+
+bool is_head_width(const Dim& width) {
+  return width.is_constant() && proven_less(0, width) && proven_at_most(width, ops::Attention::widest);
+}
+
+/// Nothing unless `node` is a softmax along its last axis. What follows it may round it to a half.
+std::optional<Zeroes> softmax_kind(const Node& node) {
+  const auto* reduce = node.op.as<ops::Reduce>();
+  if (reduce == nullptr || reduce->loops.statistics.size() != 2) return std::nullopt;
+  Nest loops = reduce->loops;
+  if (loops.body.kind() == Expr::Kind::cast && loops.body.target() == DType::f16)
+    loops.body = Expr(loops.body.operands()[0]);
+  const Expr& scores = loops.statistics[0].element;
+  if (scores.type() != DType::f32) return std::nullopt;
+  for (const Zeroes zeroes : {Zeroes::none, Zeroes::hidden, Zeroes::undefined}) {
+    if (ops::Attention::weights(loops.shape, scores, zeroes).str() == loops.str()) return zeroes;
+  }
+  return std::nullopt;
+}
+
+/// The product that a softmax reads each element of once, and how it loads it.
+std::optional<std::pair<Element, Value*>> find_scores(const Node& softmax, const Expr& scores,
+                                                      const Shape& shape) {
+  for (Value* input : softmax.inputs) {
+    const std::vector<Expr> loads = loads_of(input, softmax, scores);
+    const std::optional<Indices> at = loads.size() == 1 ? loads[0].plain_indices() : std::nullopt;
+    const std::optional<Element> products = at ? Element{input, *at}.origin() : std::nullopt;
+    if (products && as_half_product(*products->value->producer) != nullptr && products->keeps_place_in(shape))
+      return std::pair(*products, input);
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+Value* fuse_attention(const Site& site) {
+  const Node& second = site.node();
+  const ops::MatMul* weighing = as_half_product(second);
+  if (weighing == nullptr || !is_head_width(site.output()->shape().back())) return nullptr;
+  const Shape& shape = second.inputs[0]->shape();
+  const std::span batch = std::span(shape).first(shape.size() - 2);
+  if (!std::ranges::equal(batch, std::span(site.output()->shape()).first(batch.size())) ||
+      !loads_of(second.inputs[0], second).empty() || second.inputs[0] == second.inputs[1])
+    return nullptr;
+
+  const std::optional<Element> weights = Element{second.inputs[0], counters(shape)}.origin();
+  if (!weights || !weights->keeps_place_in(shape)) return nullptr;
+  const Node& softmax = *weights->value->producer;
+  const std::optional<Zeroes> zeroes = softmax_kind(softmax);
+  if (!zeroes) return nullptr;
+  const Expr scores = softmax.op.as<ops::Reduce>()->loops.statistics[0].element.at(weights->at);
+  const auto found = find_scores(softmax, scores, shape);
+  if (!found) return nullptr;
+  const auto& [products, loaded] = *found;
+  const Node& first = *products.value->producer;
+  if (!is_head_width(first.inputs[0]->shape().back())) return nullptr;
+
+  // Where the batch was divided differently, the queries and keys follow suit, unless one is repeated.
+  std::vector<Value*> factors = {first.inputs[0], first.inputs[1], second.inputs[1]};
+  const std::span own = std::span(factors).first(products.value->shape() == shape ? 0 : 2);
+  const auto in_batch = [&](const Value* factor) {
+    Shape divided(batch.begin(), batch.end());
+    divided.insert(divided.end(), factor->shape().end() - 2, factor->shape().end());
+    return divided;
+  };
+  if (std::ranges::any_of(own, [&](const Value* x) { return product(in_batch(x)) != product(x->shape()); }))
+    return nullptr;
+  for (Value*& factor : own) factor = site.add(ops::Reshape{in_batch(factor)}, {factor}, {});
+
+  Node parts = {.op = second.op, .inputs = factors, .origins = first.origins};
+  add_origins(parts.origins, softmax.origins);
+  Fusion fusion(parts);
+  const Expr stored = as_stored(first.op.as<ops::MatMul>()->product.epilogue, products.value->dtype());
+  const Expr placed = fusion.adopt(stored.at(products.at), first);
+  const ops::Attention attention = {
+      .score = fusion.replace_loads(fusion.adopt(scores, softmax), loaded,
+                                    [&](const Expr& /*load*/) { return placed; }),
+      .zeroes = *zeroes,
+      .epilogue = fusion.adopt(weighing->product.epilogue, second)};
+  Value* const fused = fusion.finish(site, attention, parts);
+  for (Value* unused : fused == nullptr ? own : own.first(0)) site.graph().erase(*unused->producer);
+  return fused;
+}
+
+}  // namespace camshaft::passes
