@@ -3,6 +3,10 @@
 #include <algorithm>
 #include <unordered_map>
 
+#include "cpu/routines.h"
+#include "cpu/streamline.h"
+#include "ir/saturation.h"
+
 namespace camshaft::cpu {
 namespace {
 
@@ -60,10 +64,28 @@ class Lowering {
       case Expr::Kind::integer: return translate_integer(expr.dim());
       case Expr::Kind::load: return translate_load(expr);
       case Expr::Kind::result: return emit({.kind = Kind::result, .type = expr.type(), .slot = expr.slot()});
-      case Expr::Kind::cast:
-        return emit_conversion(emit_conversion(value_of(expr.operands()[0]), expr.target()), expr.type());
+      case Expr::Kind::cast: return emit_conversion(translate_cast(expr), expr.type());
       default: return translate_call(expr);
     }
+  }
+
+  /// Gives the value in the cast's target type.
+  int translate_cast(const Expr& cast) {
+    std::optional<Expr> x = is_byte(cast.target()) ? saturated_operand(cast) : std::nullopt;
+    if (!x) return emit_conversion(value_of(cast.operands()[0]), cast.target());
+
+    // A ReLU or a clip only moves the limits.
+    Expr least = Expr::number(limits_of(cast.target()).first, DType::f32);
+    Expr most = Expr::number(limits_of(cast.target()).second, DType::f32);
+    while (x->is_call(Fn::max) || x->is_call(Fn::min)) {
+      const Expr bound = x->operands()[1];
+      if (!bound.constant() && (bound.kind() != Expr::Kind::load || bound.index_mask() != 0)) break;
+      (x->is_call(Fn::max) ? least : most) = min(max(bound, least), most);
+      x = Expr(x->operands()[0]);
+    }
+    return emit({.kind = Kind::saturate,
+                 .type = cast.target(),
+                 .operands = {value_of(*x), value_of(least), value_of(most)}});
   }
 
   int translate_call(const Expr& expr) {
@@ -200,6 +222,7 @@ Dataflow make_dataflow(const Nest& nest, std::span<const plan::Operand> inputs, 
   for (const Statistic& statistic : nest.statistics) flow.reductions.push_back(statistic.reduction);
   for (const Expr& expr : nest.expressions())
     flow.expressions.push_back(Lowering(sized, flow.loops.size()).lower(at_sizes(expr, sizes)));
+  streamline(flow);
   return flow;
 }
 

@@ -45,7 +45,9 @@ struct Operation {
     result,   ///< Statistic `slot`.
     convert,  ///< Operand 0 as `type`.
     call,
-    spread,  ///< Operand 0 repeated along a tile's rows or columns. Only a `TileProgram` has these.
+    multiply_add,  ///< Operand 0, an f32 or an i32, times operand 1, plus operand 2. Each step is rounded.
+    saturate,  ///< The byte nearest to operand 0 between operands 1 and 2, which never vary; or 0 for NaN.
+    spread,    ///< Operand 0 repeated along a tile's rows or columns. Only a `TileProgram` has these.
   };
   static constexpr int absent = -1;
 
@@ -58,6 +60,11 @@ struct Operation {
   int slot = 0;
   DType stored = DType::f32;            // Of the tensor that a load reads.
   const std::byte* constant = nullptr;  // Its elements, if it is a constant.
+
+  /// Whether it computes each element from those of its operands at the same place.
+  [[nodiscard]] bool is_arithmetic() const {
+    return kind == Kind::call || kind == Kind::multiply_add || kind == Kind::saturate;
+  }
 };
 
 /// The last operation gives the expression's value.
@@ -75,7 +82,7 @@ struct Dataflow {
   [[nodiscard]] std::vector<LoopSet> dependences(const Expression& expression) const;
 };
 
-/// The operands' constants must outlive the result.
+/// The result is streamlined. The operands' constants must outlive it.
 Dataflow make_dataflow(const Nest& nest, std::span<const plan::Operand> inputs, const plan::Operand& output,
                        const Sizes& sizes);
 

@@ -1,30 +1,17 @@
 // Convolution and matrix product on the shared main loop. It reads any strides, so views need no copies.
-#include "cpu/product_loop.h"
+#include "base/numeric.h"
+#include "cpu/packing.h"
 #include "cpu/tactics.h"
+#include "cpu/x86.h"
 #include "ops/conv.h"
-#include "plan/layout.h"
 
 namespace camshaft::cpu {
 namespace {
 
-plan::Operand dense_floats(Shape shape) { return plan::Operand::dense({DType::f32, std::move(shape)}); }
-
 Kernel conv_kernel(const plan::Problem& problem, const ops::Conv& conv, const Panels& panels, int threads) {
   const Shape& filter = problem.inputs[1].shape();
   const Dim columns = filter[0] / conv.groups;
-  Shape packed = {conv.groups, ceil_div(columns, Dim(panels.width()))};
-  packed.insert(packed.end(), filter.begin() + 2, filter.end());
-  packed.insert(packed.end(), {filter[1], panels.width()});
-  const Indices at = counters(packed);
-  Indices source = {at[0] * columns + at[1] * panels.width() + at.back(), at[at.size() - 2]};
-  source.insert(source.end(), at.begin() + 2, at.end() - 2);
-
-  const ProductOperands operands = {
-      stage_factor(problem, conv.product.operands, plan::channels_last(problem.output.rank()), threads),
-      {problem, 1, dense_floats(packed), Expr::load(0, DType::f32, source).cast_to(conv.product.operands),
-       threads},
-      stage_bias(problem, conv.product, conv.groups, columns, packed[1] * panels.width(), threads),
-      {problem, conv.product.epilogue, 1}};
+  const ProductOperands operands = pack_operands(problem, panels, threads);
   const auto prepare = [=, window = conv.window, groups = conv.groups](const Sizes& sizes) {
     const plan::Operand& input = operands.input.layout();
     ProductGeometry geometry = {.patches = Patches::of_window(window, input, sizes),
@@ -44,7 +31,7 @@ Kernel conv_kernel(const plan::Problem& problem, const ops::Conv& conv, const Pa
 }
 
 ProductGeometry matmul_geometry(const plan::Operand& a, const Shape& b, const Shape& output,
-                                const Sizes& sizes) {
+                                bool has_bias_for_each, const Sizes& sizes) {
   std::vector<int64_t> extents = evaluate(output, sizes);
   std::vector<int64_t> strides = evaluate(a.strides, sizes);
   ProductGeometry geometry = {.columns = extents.back(),
@@ -63,33 +50,43 @@ ProductGeometry matmul_geometry(const plan::Operand& a, const Shape& b, const Sh
     int64_t matrix = 0;
     for (size_t axis = 0; axis < distinct; ++axis)
       matrix = matrix * matrices[axis] + position[axis] % matrices[axis];
-    geometry.parts.push_back({.first_row = std::ssize(geometry.parts) * geometry.rows, .matrix = matrix});
+    geometry.parts.push_back({.first_row = std::ssize(geometry.parts) * geometry.rows,
+                              .matrix = matrix,
+                              .bias = has_bias_for_each ? matrix : 0});
   } while (next_position(position, std::span(extents).first(distinct)));
   return geometry;
 }
 
-Kernel matmul_kernel(const plan::Problem& problem, const ops::Product& product, const Panels& panels,
-                     int threads) {
-  const Shape& b = problem.inputs[1].shape();
-  const Dim panel_count = ceil_div(b.back(), Dim(panels.width()));
-  Shape packed(b.begin(), b.end() - 2);
-  packed.insert(packed.end(), {panel_count, b[b.size() - 2], panels.width()});
-  const Indices at = counters(packed);
-  Indices source(at.begin(), at.end() - 3);
-  source.insert(source.end(), {at[at.size() - 2], at[at.size() - 3] * panels.width() + at.back()});
-
-  const int rank = problem.output.rank();
-  const ProductOperands operands = {
-      stage_factor(problem, product.operands, identity_permutation(rank), threads),
-      {problem, 1, dense_floats(packed), Expr::load(0, DType::f32, source).cast_to(product.operands),
-       threads},
-      stage_bias(problem, product, 1, b.back(), panel_count * panels.width(), threads),
-      {problem, product.epilogue, rank - 1}};
-  const auto prepare = [=, output = problem.output.shape()](const Sizes& sizes) {
-    return launch_product(operands, matmul_geometry(operands.input.layout(), b, output, sizes), panels, sizes,
-                          threads);
+Kernel matmul_kernel(const plan::Problem& problem, const Panels& panels, int threads) {
+  const ProductOperands operands = pack_operands(problem, panels, threads);
+  const auto prepare = [=, b = problem.inputs[1].shape(),
+                        output = problem.output.shape()](const Sizes& sizes) {
+    const plan::Operand& a = operands.input.layout();
+    return launch_product(operands,
+                          matmul_geometry(a, b, output, adds_128(a.dtype(), panels.multiplier()), sizes),
+                          panels, sizes, threads);
   };
   return {prepare, operands.weight_bytes()};
+}
+
+std::vector<const simd::Multiplier*> multipliers_for(DType operands) {
+  const simd::Products& products = simd::products();
+  if (is_float(operands)) return {&products.floats};
+  std::vector all = {&products.pairs, products.quads, products.lanes == most_lanes ? x86::amx() : nullptr};
+  std::erase(all, nullptr);
+  return all;
+}
+
+double direct_cycles(const plan::Problem& problem, const Panels& panels, int64_t columns) {
+  const simd::Multiplier& multiplier = panels.multiplier();
+  const auto rows =
+      static_cast<int64_t>(usual_count(problem, problem.output.shape())) / std::max<int64_t>(columns, 1);
+  const auto depth = static_cast<int64_t>(usual_count(problem, problem.nest().window));
+  const double weight_words =
+      usual_count(problem, problem.inputs[1].shape()) / static_cast<double>(multiplier.group());
+  return static_cast<double>(round_up(rows, multiplier.tiles.front().rows)) *
+             static_cast<double>(multiplier.words_for(depth)) * panels.cycles(columns) +
+         weight_words * cycles_to_fetch_weight;
 }
 
 }  // namespace
@@ -97,21 +94,21 @@ Kernel matmul_kernel(const plan::Problem& problem, const ops::Product& product, 
 Offers offer_direct(const plan::Problem& problem, const Target& target) {
   const ops::Product* const product = product_of(problem.op);
   if (product == nullptr) return {};
-  if (std::optional<plan::Decline> refusal = decline_unusual_product(problem.op)) return *refusal;
+  if (std::optional<plan::Decline> refusal = decline_unless_floats_or_bytes(problem)) return *refusal;
 
   const auto* const conv = problem.op.as<ops::Conv>();
   const Shape& output = problem.output.shape();
   const int64_t columns = problem.at_usual(conv != nullptr ? output[1] / conv->groups : output.back());
-  const Panels panels(columns);
-  const double products = usual_count(problem, problem.nest().extents());
-  const double cycles =
-      products / static_cast<double>(std::max<int64_t>(columns, 1)) * panels.cycles(columns) +
-      usual_count(problem, problem.inputs[1].shape()) * cycles_to_fetch_weight;
   Offers offers;
-  offers.add(fmt::format("{}x{}", panels.tile_rows(), panels.width()), microseconds(cycles), [=, &problem] {
-    return conv != nullptr ? conv_kernel(problem, *conv, panels, target.threads)
-                           : matmul_kernel(problem, *product, panels, target.threads);
-  });
+  for (const simd::Multiplier* multiplier : multipliers_for(product->operands)) {
+    const Panels panels(columns, *multiplier);
+    offers.add(fmt::format("{}{}{}x{}", multiplier->name, multiplier->name.empty() ? "" : " ",
+                           panels.tile_rows(), panels.width()),
+               microseconds(direct_cycles(problem, panels, columns)), [=, &problem] {
+                 return conv != nullptr ? conv_kernel(problem, *conv, panels, target.threads)
+                                        : matmul_kernel(problem, panels, target.threads);
+               });
+  }
   return offers;
 }
 

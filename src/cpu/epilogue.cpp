@@ -53,7 +53,7 @@ Epilogue::Epilogue(const EpilogueProblem& problem, const Sizes& sizes, int64_t w
       tiling_(matrix_tiling(flow_, width)),
       writer_(flow_, tiling_, thread_scratch),
       pack_(move_routine(DType::f32, DType::f32)),
-      packed_(thread_scratch.reserve<float>(Tiling::most_elements)),
+      packed_(thread_scratch.reserve<simd::Word>(Tiling::most_elements)),
       output_width_(static_cast<int64_t>(size_of(flow_.output_type))) {
   std::ranges::copy_if(flow_.expressions.back(), std::back_inserter(streams_), [&](const Operation& load) {
     return load.kind == Operation::Kind::load && load.constant == nullptr &&
@@ -70,7 +70,8 @@ bool Epilogue::is_stream(const Linear& address) const {
 Epilogue::Cursor::Cursor(const Epilogue& epilogue, const Call& call, std::byte* thread_scratch)
     : epilogue_(epilogue), call_(call), scratch_(thread_scratch) {}
 
-void Epilogue::Cursor::finish(const float* sums, int64_t step, Range rows, Range columns) {
+void Epilogue::Cursor::finish(const void* sums, int64_t step, Range rows, Range columns) {
+  const auto* const first = static_cast<const simd::Word*>(sums);
   const auto [row_loop, column_loop, largest] = epilogue_.tiling_;
   const int64_t line = epilogue_.flow_.loops[row_loop].extent;
   for (int64_t column = columns.begin; column < columns.end; column += largest.columns) {
@@ -80,7 +81,7 @@ void Epilogue::Cursor::finish(const float* sums, int64_t step, Range rows, Range
     for (int64_t row = rows.begin; row < rows.end;) {
       move_to_row(row);
       const int64_t height = std::min({largest.rows, rows.end - row, line - position_[row_loop]});
-      finish_tile(sums + (row - rows.begin) * step + (column - columns.begin), step, {height, width});
+      finish_tile(first + (row - rows.begin) * step + (column - columns.begin), step, {height, width});
       row += height;
     }
   }
@@ -113,9 +114,9 @@ void Epilogue::Cursor::move_to_row(int64_t row) {
   moved_ |= only(epilogue_.tiling_.row_loop);
 }
 
-void Epilogue::Cursor::finish_tile(const float* sums, int64_t step, TileSize size) {
+void Epilogue::Cursor::finish_tile(const simd::Word* sums, int64_t step, TileSize size) {
   if (!is_packed({step, 1}, size)) {
-    float* const packed = epilogue_.packed_.in(scratch_);
+    simd::Word* const packed = epilogue_.packed_.in(scratch_);
     epilogue_.pack_(packed, {size.columns, 1}, sums, {step, 1}, size);
     sums = packed;
   }

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "cpu/lookahead.h"
+#include "cpu/simd.h"
 #include "cpu/threads.h"
 #include "cpu/tile_program.h"
 
@@ -25,15 +26,16 @@ class Epilogue {
    public:
     Cursor(const Epilogue& epilogue, const Call& call, std::byte* thread_scratch);
 
-    /// `sums` is the block's first, and its rows lie `step` floats apart.
-    void finish(const float* sums, int64_t step, Range rows, Range columns);
+    /// `sums` is the block's first, and its rows lie `step` sums apart. They are f32, or i32 if the result is
+    /// an integer.
+    void finish(const void* sums, int64_t step, Range rows, Range columns);
     /// Adds what finishing these rows will read and write.
     void foresee(Range rows, Lookahead& lookahead);
 
    private:
     void move_to(int loop, int64_t counter);
     void move_to_row(int64_t row);
-    void finish_tile(const float* sums, int64_t step, TileSize size);
+    void finish_tile(const simd::Word* sums, int64_t step, TileSize size);
 
     const Epilogue& epilogue_;
     const Call& call_;
@@ -51,7 +53,7 @@ class Epilogue {
   Tiling tiling_;
   TileWriter writer_;
   Move pack_;
-  ScratchPlan::Part<float> packed_;
+  ScratchPlan::Part<simd::Word> packed_;
   int64_t output_width_;
 };
 

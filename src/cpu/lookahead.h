@@ -22,10 +22,10 @@ class Lookahead {
   }
 
   /// The next `lines` cache lines, or `otherwise` once all have been dealt.
-  const float* take(int64_t lines, const float* otherwise) {
+  const void* take(int64_t lines, const void* otherwise) {
     if (count_ == 0) return otherwise;
     auto& [first, bytes] = stretches_[count_ - 1];
-    const auto* const taken = reinterpret_cast<const float*>(first);
+    const void* const taken = first;
     const int64_t taken_bytes = lines * static_cast<int64_t>(cache_line);
     bytes -= taken_bytes;
     if (bytes > 0) {

@@ -8,6 +8,8 @@
 namespace camshaft::cpu {
 namespace {
 
+using simd::Word;
+
 /// A task's sums, its rows and its weights for one block of depth fit the second-level cache together.
 constexpr int64_t most_task_rows = 200;
 constexpr int64_t most_task_columns = 256;
@@ -48,13 +50,19 @@ Division divide(const ProductGeometry& geometry, const Panels& panels, int64_t d
   return division;
 }
 
+Move patch_move(DType input, const simd::Multiplier& multiplier) {
+  return adds_128(input, multiplier) ? simd::integers().add_128 : move_routine(multiplier.factor, input);
+}
+
 class ProductLaunch {
  public:
   ProductLaunch(const ProductOperands& operands, ProductGeometry geometry, const Panels& panels,
                 const Sizes& sizes, int threads)
       : geometry_(std::move(geometry)),
         panels_(panels),
-        depth_(std::ssize(geometry_.patches.taps()) * geometry_.channels),
+        group_(panels.multiplier().group()),
+        factors_(std::ssize(geometry_.patches.taps()) * geometry_.channels),
+        depth_(panels.multiplier().words_for(factors_)),
         blocks_(std::max<int64_t>(ceil_div(depth_, most_block_depth), 1)),
         threads_(threads_worth_waking(
             threads, panels.cycles(geometry_.columns) *
@@ -62,15 +70,17 @@ class ProductLaunch {
         division_(divide(geometry_, panels, depth_, threads_)),
         batch_panels_(stays_cached(depth_, geometry_.columns) ? ceil_div(division_.panels, division_.bands)
                                                               : 1),
-        input_(operands.input.prepare(sizes, shared_)),
-        weights_(operands.weights.prepare(sizes, shared_)),
-        bias_(operands.bias.prepare(sizes, shared_)),
+        input_width_(static_cast<int64_t>(size_of(operands.input.layout().dtype()))),
+        move_(patch_move(operands.input.layout().dtype(), panels.multiplier())),
+        input_(operands.input.prepare<std::byte>(sizes, shared_)),
+        weights_(operands.weights.prepare<Word>(sizes, shared_)),
+        bias_(operands.bias.prepare<Word>(sizes, shared_)),
         epilogue_(operands.epilogue, sizes, batch_panels_ * panels.width(), own_) {
     for (const Patches::Tap& tap : geometry_.patches.taps()) {
       for (int64_t c = 0; c < geometry_.channels; ++c)
         offsets_.push_back(tap.offset + c * geometry_.channel_step);
     }
-    for (int64_t k = 0; k < ceil_div(depth_, blocks_); ++k) copy_offsets_.push_back(k);
+    for (int64_t k = 0; k < depth_of(blocks_ - 1).size(); ++k) copy_offsets_.push_back(k);  // The longest.
 
     task_rows_ = ceil_div(division_.tiles, division_.stripes) * panels.tile_rows();
     batch_rows_ =
@@ -78,24 +88,27 @@ class ProductLaunch {
         panels.tile_rows();
     const int64_t task_columns = ceil_div(division_.panels, division_.bands) * panels.width();
     shares_ = shared_.reserve<TaskTaker::Share>(threads_);
-    rows_ = own_.reserve<const float*>(task_rows_);
+    rows_ = own_.reserve<const void*>(task_rows_);
     copied_ = own_.reserve<bool>(task_rows_);
-    copies_ = own_.reserve<float>(geometry_.patches.touches_padding() ? task_rows_ * copy_step() : 0);
-    partial_sums_ = own_.reserve<float>(blocks_ > 1 ? task_rows_ * task_columns : 0);
-    final_sums_ = own_.reserve<float>(batch_rows_ * round_up(batch_panels_ * panels.width(), most_lanes));
+    copies_ = own_.reserve<Word>(
+        copies_all() || geometry_.patches.touches_padding() ? task_rows_ * copy_step() : 0);
+    partial_sums_ = own_.reserve<Word>(blocks_ > 1 ? task_rows_ * task_columns : 0);
+    final_sums_ = own_.reserve<Word>(batch_rows_ * round_up(batch_panels_ * panels.width(), most_lanes));
   }
 
   [[nodiscard]] size_t scratch_bytes() const { return shared_.bytes() + threads_ * own_.bytes(); }
 
   void operator()(const Call& call) const {
-    const float* const input = input_(call);
-    const float* const weights = weights_(call);
-    const float* const bias = bias_(call);
+    const std::byte* const input = input_(call);
+    const Word* const weights = weights_(call);
+    const Word* const bias = bias_(call);
     const int64_t tasks_in_part = division_.stripes * division_.bands;
     const int64_t tasks = std::ssize(geometry_.parts) * tasks_in_part;
     pool_tasks(std::span(shares_.in(call.scratch), threads_), tasks, [&](TaskTaker taker, int thread) {
       std::byte* const scratch = call.scratch + shared_.bytes() + thread * own_.bytes();
       Epilogue::Cursor epilogue(epilogue_, call, scratch);
+      panels_.multiplier().enter();
+      int64_t ready = -1;  // The stripe, counting through all the parts, whose rows the scratch memory holds.
       while (const std::optional<int64_t> taken = taker.take()) {
         const int64_t number = *taken;
         const ProductPart& part = geometry_.parts[number / tasks_in_part];
@@ -104,14 +117,15 @@ class ProductLaunch {
         Task task = {.rows = rows_of(part, stripe),
                      .panels = Range{0, division_.panels}.share(number % division_.bands, division_.bands),
                      .first_column = part.first_column,
-                     .input = input + part.input_offset,
+                     .input = input + part.input_offset * input_width_,
                      .weights = weights + part.matrix * padded_columns * depth_,
                      .bias = bias + part.bias * padded_columns,
                      .scratch = scratch};
         if (looks_ahead() && stripe + 1 < division_.stripes)
           foresee(rows_of(part, stripe + 1), task, epilogue);
-        run_task(task, epilogue);
+        run_task(task, std::exchange(ready, number / division_.bands) == number / division_.bands, epilogue);
       }
+      panels_.multiplier().leave();
     });
   }
 
@@ -120,12 +134,21 @@ class ProductLaunch {
     Range rows;
     Range panels;
     int64_t first_column;
-    const float* input;
-    const float* weights;
-    const float* bias;
+    const std::byte* input;
+    const Word* weights;
+    const Word* bias;
     std::byte* scratch;
     Lookahead lookahead;
   };
+
+  /// Copying gathers bytes into whole words, whatever the strides and the number of channels, and converts
+  /// them. What it leaves in a last word's spare places meets weights of zero.
+  [[nodiscard]] bool copies_all() const { return group_ > 1; }
+  [[nodiscard]] Range depth_of(int64_t block) const {
+    const int64_t multiple = panels_.multiplier().depth_multiple;
+    const Range steps = Range{0, depth_ / multiple}.share(block, blocks_);
+    return {steps.begin * multiple, steps.end * multiple};
+  }
 
   /// Weights that stay in the cache leave the inner loop free to prefetch activations.
   [[nodiscard]] bool looks_ahead() const {
@@ -140,10 +163,6 @@ class ProductLaunch {
   [[nodiscard]] int64_t copy_step() const {
     return round_up(std::ssize(copy_offsets_), most_lanes) | most_lanes;
   }
-  [[nodiscard]] Range tile_of(const Task& task, int64_t tile) const {
-    const int64_t first = task.rows.begin + tile * panels_.tile_rows();
-    return {first, std::min(first + panels_.tile_rows(), task.rows.end)};
-  }
 
   void foresee(Range rows, Task& task, Epilogue::Cursor& epilogue) const {
     if (task.panels.begin != 0) return;
@@ -152,66 +171,86 @@ class ProductLaunch {
     const Patches& patches = geometry_.patches;
     if (geometry_.channel_step != 1 || !Lookahead::suits(patches.row_step(), geometry_.channels)) return;
     patches.for_each_line({rows.begin, rows.begin + 1}, [&](const Patches::Line& line) {
-      task.lookahead.add(task.input + (line.origin + patches.taps().back().offset),
-                         rows.size() * patches.row_step() * static_cast<int64_t>(sizeof(float)));
+      task.lookahead.add(task.input + (line.origin + patches.taps().back().offset) * input_width_,
+                         rows.size() * patches.row_step() * input_width_);
     });
   }
 
-  void run_task(Task& task, Epilogue::Cursor& epilogue) const {
-    const bool any_copied = find_rows(task);
+  void run_task(Task& task, bool has_same_rows, Epilogue::Cursor& epilogue) const {
+    if (!has_same_rows) find_rows(task);
     for (int64_t block = 0; block < blocks_; ++block) {
-      const Range depth = Range{0, depth_}.share(block, blocks_);
-      for (int64_t tile = 0; any_copied && tile * panels_.tile_rows() < task.rows.size(); ++tile) {
-        if (copied_.in(task.scratch)[tile]) copy_patches(task, tile_of(task, tile), depth);
-      }
+      const Range depth = depth_of(block);
+      if (!has_same_rows || blocks_ > 1) copy_rows(task, depth);
       for (int64_t panel = task.panels.begin; panel < task.panels.end; panel += batch_panels_)
         multiply_panels(task, {panel, std::min(panel + batch_panels_, task.panels.end)}, depth, epilogue);
     }
   }
 
-  /// Rows are read where they lie, except in tiles that reach into the padding. Says if there are any such.
-  [[nodiscard]] bool find_rows(const Task& task) const {
-    const float** const rows = rows_.in(task.scratch);
+  /// Rows are read where they lie, except in tiles that reach into the padding.
+  void find_rows(const Task& task) const {
+    const void** const rows = rows_.in(task.scratch);
     bool* const copied = copied_.in(task.scratch);
     const int64_t height = panels_.tile_rows();
     const int64_t tiles = ceil_div(task.rows.size(), height);
-    std::fill_n(copied, tiles, false);
-    bool any_copied = false;
-    geometry_.patches.for_each_line(task.rows, [&](const Patches::Line& line) {
+    std::fill_n(copied, tiles, copies_all());
+    geometry_.patches.for_each_line(copies_all() ? Range{} : task.rows, [&](const Patches::Line& line) {
       const int64_t first = line.rows.begin - task.rows.begin;
       if (line.whole) {
         const int64_t step = geometry_.patches.row_step();
         for (int64_t i = 0; i < line.rows.size(); ++i)
-          rows[first + i] = task.input + (line.origin + i * step);
+          rows[first + i] = task.input + (line.origin + i * step) * input_width_;
       } else {
         std::fill(copied + first / height, copied + ceil_div(first + line.rows.size(), height), true);
-        any_copied = true;
       }
     });
-    for (int64_t tile = 0; any_copied && tile < tiles; ++tile) {
+    for (int64_t tile = 0; tile < tiles; ++tile) {
       for (int64_t row = tile * height; copied[tile] && row < (tile + 1) * height; ++row)
         rows[row] = copies_.in(task.scratch) + row * copy_step();
     }
-    // The last tile's spare rows repeat its last real one.
-    std::fill(rows + task.rows.size(), rows + tiles * height, rows[task.rows.size() - 1]);
-    return any_copied;
+    // The last tile's spare rows repeat its last real one, because stray floats can be slow to multiply.
+    if (!copies_all()) std::fill(rows + task.rows.size(), rows + tiles * height, rows[task.rows.size() - 1]);
   }
 
-  void copy_patches(const Task& task, Range rows, Range depth) const {
-    static constexpr float zero = 0;
+  void copy_rows(const Task& task, Range depth) const {
+    const Range factors = {depth.begin * group_, std::min(depth.end * group_, factors_)};
+    const int64_t height = panels_.tile_rows();
+    const bool* const first = copied_.in(task.scratch);
+    const bool* const last = first + ceil_div(task.rows.size(), height);
+    for (const bool* begin = std::find(first, last, true); begin != last;) {
+      const bool* const end = std::find(begin, last, false);
+      const Range rows = {task.rows.begin + (begin - first) * height,
+                          std::min(task.rows.begin + (end - first) * height, task.rows.end)};
+      geometry_.patches.for_each_line(rows,
+                                      [&](const Patches::Line& line) { copy_line(task, line, factors); });
+      begin = std::find(end, last, true);
+    }
+  }
+
+  void copy_line(const Task& task, const Patches::Line& line, Range factors) const {
+    static constexpr Word zero = 0;
     const Patches& patches = geometry_.patches;
+    const int64_t channels = geometry_.channels;
     const Steps steps = {patches.row_step(), geometry_.channel_step};
-    const int64_t first_tap = depth.begin / std::max<int64_t>(geometry_.channels, 1);
-    patches.for_each_line(rows, [&](const Patches::Line& line) {
-      float* const first = copies_.in(task.scratch) + (line.rows.begin - task.rows.begin) * copy_step();
-      for (int64_t tap = first_tap, k = depth.begin; k < depth.end; ++tap) {
-        const TileSize size = {line.rows.size(), std::min((tap + 1) * geometry_.channels, depth.end) - k};
-        const bool inside = line.whole || patches.lands_inside(line, patches.taps()[tap]);
-        move_(first + (k - depth.begin), {copy_step(), 1},
-              inside ? task.input + (line.origin + offsets_[k]) : &zero, inside ? steps : Steps{0, 0}, size);
-        k += size.columns;
-      }
-    });
+    const auto is_inside = [&](int64_t tap) {
+      return line.whole || patches.lands_inside(line, patches.taps()[tap]);
+    };
+    const auto width = static_cast<int64_t>(size_of(panels_.multiplier().factor));
+    auto* to = reinterpret_cast<std::byte*>(copies_.in(task.scratch) +
+                                            (line.rows.begin - task.rows.begin) * copy_step());
+    for (int64_t tap = factors.begin / std::max<int64_t>(channels, 1), k = factors.begin; k < factors.end;) {
+      const bool inside = is_inside(tap);
+      // Taps that follow one another in memory go together.
+      int64_t end = ++tap * channels;
+      while (end < factors.end && offsets_[end] == offsets_[end - 1] + steps.column &&
+             is_inside(tap) == inside)
+        end = ++tap * channels;
+      const TileSize size = {line.rows.size(), std::min(end, factors.end) - k};
+      const void* const from =
+          inside ? task.input + (line.origin + offsets_[k]) * input_width_ : static_cast<const void*>(&zero);
+      move_(to, {copy_step() * group_, 1}, from, inside ? steps : Steps{0, 0}, size);
+      to += size.columns * width;
+      k += size.columns;
+    }
   }
 
   /// Multiplies a few rows at a time by each of `panels`, and after the last block of depth finishes them.
@@ -219,7 +258,7 @@ class ProductLaunch {
     const int64_t width = panels_.width();
     const Range columns = {panels.begin * width, std::min(panels.end * width, geometry_.columns)};
     const int64_t sum_step = round_up(columns.size(), most_lanes);
-    float* const sums = depth.end == depth_ ? final_sums_.in(task.scratch) : nullptr;
+    Word* const sums = depth.end == depth_ ? final_sums_.in(task.scratch) : nullptr;
     for (int64_t row = 0; row < task.rows.size(); row += batch_rows_) {
       const Range rows = {row, std::min(row + batch_rows_, task.rows.size())};
       for (int64_t panel = panels.begin; panel < panels.end; ++panel)
@@ -232,19 +271,19 @@ class ProductLaunch {
   }
 
   /// `rows` count from the task's first. Without `sums`, the results join the task's partial sums.
-  void multiply_tiles(Task& task, Range rows, int64_t panel, Range depth, float* sums,
+  void multiply_tiles(Task& task, Range rows, int64_t panel, Range depth, Word* sums,
                       int64_t sum_step) const {
     const int64_t width = panels_.width();
     const int64_t height = panels_.tile_rows();
     const int64_t columns = std::min(width, geometry_.columns - panel * width);
     const auto weights_at = [&](int64_t p, int64_t k) { return task.weights + (p * depth_ + k) * width; };
     const int64_t next_block = depth.end < depth_ ? depth.end : 0;
-    const float* const next_weights = panel + 1 < task.panels.end ? weights_at(panel + 1, depth.begin)
-                                                                  : weights_at(task.panels.begin, next_block);
+    const Word* const next_weights = panel + 1 < task.panels.end ? weights_at(panel + 1, depth.begin)
+                                                                 : weights_at(task.panels.begin, next_block);
     for (int64_t row = rows.begin; row < rows.end; row += height) {
       const int64_t tile = static_cast<int>(row) / static_cast<int>(height);  // Dividing 32 bits is faster.
-      float* const partial = partial_sums_.in(task.scratch) +
-                             (blocks_ > 1 ? ((panel - task.panels.begin) * task_rows_ + row) * width : 0);
+      Word* const partial = partial_sums_.in(task.scratch) +
+                            (blocks_ > 1 ? ((panel - task.panels.begin) * task_rows_ + row) * width : 0);
       const int64_t share = std::min(tile, ceil_div(width, most_lanes) - 1);  // Of the next weights.
       panels_.kernel_for({std::min(height, rows.end - row), columns})
           .multiply({.rows = rows_.in(task.scratch) + row,
@@ -264,8 +303,10 @@ class ProductLaunch {
 
   ProductGeometry geometry_;
   Panels panels_;
-  int64_t depth_;
-  int64_t blocks_;  // That the depth is cut into.
+  int64_t group_;    // Factors in a word.
+  int64_t factors_;  // In a row.
+  int64_t depth_;    // The same in words.
+  int64_t blocks_;   // That the depth is cut into.
   int threads_;
   Division division_;
   // What goes through the epilogue together. Whole rows are best, but only cached weights can be swept so
@@ -275,44 +316,44 @@ class ProductLaunch {
   int64_t task_rows_ = 0;
   std::vector<int64_t> offsets_;
   std::vector<int64_t> copy_offsets_;
-  Move move_ = move_routine(DType::f32, DType::f32);
+  int64_t input_width_;
+  Move move_;
 
   ScratchPlan shared_;
-  Staged::Source input_;
-  Staged::Source weights_;
-  Staged::Source bias_;
+  Staged::SourceOf<std::byte> input_;
+  Staged::SourceOf<Word> weights_;
+  Staged::SourceOf<Word> bias_;
   ScratchPlan::Part<TaskTaker::Share> shares_;
 
   ScratchPlan own_;  // For each thread.
   Epilogue epilogue_;
-  ScratchPlan::Part<const float*> rows_;
+  ScratchPlan::Part<const void*> rows_;
   ScratchPlan::Part<bool> copied_;  // For each tile.
-  ScratchPlan::Part<float> copies_;
-  ScratchPlan::Part<float> partial_sums_;
-  ScratchPlan::Part<float> final_sums_;
+  ScratchPlan::Part<Word> copies_;
+  ScratchPlan::Part<Word> partial_sums_;
+  ScratchPlan::Part<Word> final_sums_;
 };
 
 }  // namespace
 
-Panels::Panels(int64_t columns) : simd_(&simd::products()) {
-  const int64_t vectors = std::max<int64_t>(ceil_div(columns, simd_->lanes), 1);
-  const int64_t panels = ceil_div(vectors * simd_->lanes, simd_->tiles.back().columns);
-  const int64_t width = ceil_div(vectors, panels) * simd_->lanes;
-  for (const simd::TileKernel& tile : simd_->tiles) {
+Panels::Panels(int64_t columns, const simd::Multiplier& multiplier) : multiplier_(&multiplier) {
+  const int64_t vectors = std::max<int64_t>(ceil_div(columns, multiplier_->lanes), 1);
+  const int64_t panels = ceil_div(vectors * multiplier_->lanes, multiplier_->tiles.back().columns);
+  const int64_t width = ceil_div(vectors, panels) * multiplier_->lanes;
+  for (const simd::TileKernel& tile : multiplier_->tiles) {
     if (tile.columns == width) full_ = &tile;
   }
 }
 
 const simd::TileKernel& Panels::kernel_for(TileSize size) const {
   if (size.rows == full_->rows && size.columns == full_->columns) return *full_;
-  return *std::ranges::find_if(simd_->tiles, [&](const simd::TileKernel& tile) {
+  return *std::ranges::find_if(multiplier_->tiles, [&](const simd::TileKernel& tile) {
     return tile.columns >= size.columns && tile.rows >= size.rows;
   });
 }
 
 double Panels::cycles(int64_t columns) const {
-  constexpr double cycles_per_vector = 0.6;
-  return cycles_per_vector * static_cast<double>(ceil_div(columns, simd_->lanes));
+  return multiplier_->cycles_per_vector * static_cast<double>(ceil_div(columns, multiplier_->lanes));
 }
 
 Launch launch_product(const ProductOperands& operands, ProductGeometry geometry, const Panels& panels,

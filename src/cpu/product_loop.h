@@ -1,4 +1,5 @@
-// The main loop that convolution and matrix product share.
+// The main loop that convolution and matrix product share. It deals in words, and leaves their meaning to the
+// multiplier and the epilogue.
 #pragma once
 
 #include "cpu/epilogue.h"
@@ -12,18 +13,19 @@ namespace camshaft::cpu {
 class Panels {
  public:
   /// Chooses the width that wastes least on this many columns.
-  explicit Panels(int64_t columns);
+  explicit Panels(int64_t columns, const simd::Multiplier& multiplier = simd::products().floats);
 
+  [[nodiscard]] const simd::Multiplier& multiplier() const { return *multiplier_; }
   [[nodiscard]] int64_t width() const { return full_->columns; }
   /// Of a full tile.
   [[nodiscard]] int64_t tile_rows() const { return full_->rows; }
   /// The smallest kernel that covers a tile.
   [[nodiscard]] const simd::TileKernel& kernel_for(TileSize size) const;
-  /// For each row and each step of depth.
+  /// For each row and each word of depth.
   [[nodiscard]] double cycles(int64_t columns) const;
 
  private:
-  const simd::Products* simd_;
+  const simd::Multiplier* multiplier_;
   const simd::TileKernel* full_ = nullptr;
 };
 
@@ -46,9 +48,15 @@ struct ProductGeometry {
   int64_t channel_step = 0;
 };
 
+/// Whether the loop adds 128 to each byte of this input, because the multiplier wants them unsigned. The bias
+/// must take that back.
+inline bool adds_128(DType input, const simd::Multiplier& multiplier) {
+  return input == DType::i8 && multiplier.factor == DType::u8;
+}
+
 struct ProductOperands {
   Staged input;
-  Staged weights;  // [matrices..., panels, depth..., width]
+  Staged weights;  // Words: [matrices..., panels, depth..., width]
   Staged bias;     // [biases, panels, width]
   EpilogueProblem epilogue;
 

@@ -1,4 +1,4 @@
-// Plain loops for every type. Those that matter in f32 have vectorised twins in simd_elementwise.cpp.
+// Plain loops for every type. Those that matter have vectorised twins in simd.h.
 #include "cpu/routines.h"
 
 #include <array>
@@ -45,10 +45,9 @@ void move(void* to, Steps to_steps, const void* from, Steps from_steps, TileSize
   }
 }
 
-template <class From>
+template <class To, class From>
 void gather(void* to, const void* from, int64_t first, int64_t step, const int64_t* offsets,
             const bool* valid, int64_t count) {
-  using To = Widened<From>;
   const auto* const in = static_cast<const InMemory<From>*>(from);
   for (int64_t i = 0; i < count; ++i) {
     const bool inside = valid == nullptr || valid[i];
@@ -154,7 +153,8 @@ void fold(void* totals, const void* tile, TileSize size) {
 }  // namespace
 
 Move move_routine(DType to, DType from) {
-  if (to == DType::f32 && from == DType::f32) return simd::elementwise().move;
+  if (to == from && (to == DType::f32 || to == DType::i32)) return simd::elementwise().move;
+  if (const Move vectorised = simd::integers().move(to, from)) return vectorised;
   if (is_small(from) || is_small(to)) {
     ensure(to == arithmetic_type(from) || from == arithmetic_type(to), "{} cannot become {} at once", from,
            to);
@@ -170,12 +170,16 @@ Move move_routine(DType to, DType from) {
   });
 }
 
-Gather gather_routine(DType from) {
+Gather gather_routine(DType to, DType from) {
+  if (is_byte(to)) return gather<uint8_t, uint8_t>;
+  if (to == DType::i32) return gather<int32_t, int32_t>;
   if (is_small(from)) return small_routines(from).gather;
-  return with_element_type(from, []<class From>(From) -> Gather { return gather<From>; });
+  return with_element_type(from, []<class From>(From) -> Gather { return gather<Widened<From>, From>; });
 }
 
 Arithmetic arithmetic_routine(Fn fn, DType type) {
+  if (type == DType::i32)  // Selecting only moves bits.
+    return fn == Fn::select ? simd::elementwise().arithmetic(fn) : simd::integers().arithmetic(fn);
   if (const Arithmetic vectorised = type == DType::f32 ? simd::elementwise().arithmetic(fn) : nullptr)
     return vectorised;
   return with_arithmetic_type(type, [&]<class T>(T) { return arithmetic_on<T>(fn); });
@@ -183,6 +187,7 @@ Arithmetic arithmetic_routine(Fn fn, DType type) {
 
 Fold fold_routine(Reduction reduction, DType type) {
   if (type == DType::f32) return simd::elementwise().fold(reduction);
+  if (type == DType::i32 && reduction == Reduction::sum) return fold<int32_t, Wrapping<std::plus<>>>;
   return with_arithmetic_type(type, [&]<class T>(T) -> Fold {
     switch (reduction) {
       case Reduction::sum: return fold<T, Wrapping<std::plus<>>>;

@@ -10,6 +10,8 @@ namespace camshaft::cpu {
 /// No vector holds more floats than this.
 constexpr int64_t most_lanes = 16;
 
+constexpr bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
+
 struct TileSize {
   int64_t rows = 1;
   int64_t columns = 1;
@@ -33,11 +35,11 @@ using Arithmetic = void (*)(Fn fn, void* to, const void* a, const void* b, const
 /// Joins each row of a packed tile into that row's total.
 using Fold = void (*)(void* totals, const void* tile, TileSize size);
 
-/// One of the two types is an arithmetic type.
+/// One of the two types is an arithmetic type, or else each is i32 or a byte.
 Move move_routine(DType to, DType from);
-/// Widens to the arithmetic type.
-Gather gather_routine(DType from);
-/// `type` is that of the last operand.
+/// `to` is `from` or its arithmetic type.
+Gather gather_routine(DType to, DType from);
+/// `type` is that of the last operand: an arithmetic type, or i32 for what `streamline` narrows.
 Arithmetic arithmetic_routine(Fn fn, DType type);
 Fold fold_routine(Reduction reduction, DType type);
 

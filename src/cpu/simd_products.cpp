@@ -3,6 +3,7 @@
 
 #include "cpu/simd.h"
 #include "cpu/winograd_points.h"
+#include "cpu/x86.h"
 
 #undef HWY_TARGET_INCLUDE
 #define HWY_TARGET_INCLUDE "cpu/simd_products.cpp"
@@ -20,90 +21,155 @@ using Floats = hn::CappedTag<float, most_lanes>;
 using Vector = hn::Vec<Floats>;
 constexpr Floats d;
 constexpr auto lanes = static_cast<int64_t>(hn::MaxLanes(d));
-constexpr int64_t floats_in_line = 16;
+constexpr int64_t line_bytes = 64;
 
-template <int kRows, int kVectors>
+constexpr hn::RebindToSigned<Floats> words;
+using Words = hn::Vec<hn::RebindToSigned<Floats>>;
+
+/// Adds to each sum the products of the `kGroup` factors in its lane.
+template <int kGroup, class Lanes>
+HWY_INLINE Lanes add_products(Lanes sum, Lanes x, Lanes w) {
+  if constexpr (kGroup == 1) {
+    return hn::MulAdd(x, w, sum);
+  } else if constexpr (kGroup == 2) {
+#if HWY_ARCH_X86 && HWY_TARGET < HWY_EMU128
+    constexpr hn::Repartition<int16_t, Floats> halves;
+    Words unused = hn::Zero(words);
+    return hn::ReorderWidenMulAccumulate(words, hn::BitCast(halves, x), hn::BitCast(halves, w), sum, unused);
+#else
+    const auto lower = [](Words v) HWY_ATTR { return hn::ShiftRight<16>(hn::ShiftLeft<16>(v)); };
+    sum = hn::Add(sum, hn::Mul(lower(x), lower(w)));
+    return hn::Add(sum, hn::Mul(hn::ShiftRight<16>(x), hn::ShiftRight<16>(w)));
+#endif
+  } else {
+#if HWY_TARGET == HWY_AVX3
+    asm("vpdpbusd %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+#elif HWY_TARGET == HWY_AVX2
+    asm("%{vex%} vpdpbusd %2, %1, %0" : "+x"(sum.raw) : "x"(x.raw), "x"(w.raw));
+#endif
+    return sum;
+  }
+}
+
+template <int kGroup, int kRows, int kVectors>
 void multiply(const TileProduct& product) {
+  using Lane = std::conditional_t<kGroup == 1, float, int32_t>;
+  using Tag = hn::Rebind<Lane, Floats>;
+  constexpr Tag tag;
   const auto [row_table, offsets, depth, first_weights, width, start, start_step, to, sum_step, upcoming] =
       product;
-  std::array<const float*, kRows> rows;
-  std::array<std::array<Vector, kVectors>, kRows> sums;
+  std::array<const Lane*, kRows> rows;
+  std::array<std::array<hn::Vec<Tag>, kVectors>, kRows> sums;
 #pragma GCC unroll 16
   for (int r = 0; r < kRows; ++r) {
-    rows[r] = row_table[r];
+    rows[r] = static_cast<const Lane*>(row_table[r]);
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::LoadU(d, start + r * start_step + v * lanes);
+    for (int v = 0; v < kVectors; ++v)
+      sums[r][v] = hn::LoadU(tag, static_cast<const Lane*>(start) + r * start_step + v * lanes);
   }
 
-  const float* weights = first_weights;
+  const auto* weights = static_cast<const Lane*>(first_weights);
   for (int64_t k = 0; k < depth; ++k, weights += width) {
-    __builtin_prefetch(upcoming + k * floats_in_line, 0, 2);
-    const int64_t offset = offsets[k];
-    std::array<Vector, kVectors> w;
+    __builtin_prefetch(static_cast<const std::byte*>(upcoming) + k * line_bytes, 0, 2);
+    const int64_t offset = kGroup == 1 ? offsets[k] : k;
+    std::array<hn::Vec<Tag>, kVectors> w;
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) w[v] = hn::LoadU(d, weights + v * lanes);
+    for (int v = 0; v < kVectors; ++v) w[v] = hn::LoadU(tag, weights + v * lanes);
 #pragma GCC unroll 16
     for (int r = 0; r < kRows; ++r) {
-      const Vector x = hn::Set(d, rows[r][offset]);
+      const auto x = hn::Set(tag, rows[r][offset]);
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = hn::MulAdd(x, w[v], sums[r][v]);
+      for (int v = 0; v < kVectors; ++v) sums[r][v] = add_products<kGroup>(sums[r][v], x, w[v]);
     }
   }
 
 #pragma GCC unroll 16
   for (int r = 0; r < kRows; ++r) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) hn::StoreU(sums[r][v], d, to + r * sum_step + v * lanes);
+    for (int v = 0; v < kVectors; ++v)
+      hn::StoreU(sums[r][v], tag, static_cast<Lane*>(to) + r * sum_step + v * lanes);
   }
 }
 
-template <int kRows, int kVectors>
-constexpr TileKernel tile = {kRows, kVectors* lanes, multiply<kRows, kVectors>};
+template <int kGroup>
+struct Tiles {
+  template <int kRows, int kVectors>
+  static constexpr TileKernel tile = {kRows, kVectors* lanes, multiply<kGroup, kRows, kVectors>};
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON  // 32 vector registers.
-constexpr std::array tiles = {tile<1, 1>, tile<3, 1>, tile<6, 1>, tile<8, 1>, tile<1, 2>,
-                              tile<3, 2>, tile<6, 2>, tile<8, 2>, tile<1, 3>, tile<3, 3>,
-                              tile<6, 3>, tile<8, 3>, tile<1, 4>, tile<3, 4>, tile<6, 4>};
+  static constexpr std::array all = {tile<1, 1>, tile<3, 1>, tile<6, 1>, tile<8, 1>, tile<1, 2>,
+                                     tile<3, 2>, tile<6, 2>, tile<8, 2>, tile<1, 3>, tile<3, 3>,
+                                     tile<6, 3>, tile<8, 3>, tile<1, 4>, tile<3, 4>, tile<6, 4>};
 #else
-constexpr std::array tiles = {tile<1, 1>, tile<3, 1>, tile<6, 1>, tile<8, 1>,
-                              tile<1, 2>, tile<3, 2>, tile<6, 2>};
+  static constexpr std::array all = {tile<1, 1>, tile<3, 1>, tile<6, 1>, tile<8, 1>,
+                                     tile<1, 2>, tile<3, 2>, tile<6, 2>};
 #endif
+};
+
+const Multiplier* quads() {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  static constexpr Multiplier vnni = {"vnni", DType::u8, lanes, Tiles<4>::all};
+  if (x86::has_vnni(lanes)) return &vnni;
+#endif
+  return nullptr;
+}
 
 template <Reduction kReduction>
-HWY_INLINE Vector add_tap(Vector total, Vector x, Vector weight) {
+HWY_INLINE Vector add_tap(Vector total, const float* pixel, Vector weight) {
+  const Vector x = hn::LoadU(d, pixel);
   if constexpr (kReduction == Reduction::sum) return hn::MulAdd(x, weight, total);
   return hn::IfThenElse(hn::Or(hn::Lt(total, x), hn::IsNaN(x)), x, total);
 }
 
+template <Reduction kReduction, class Byte>
+HWY_INLINE Words add_tap(Words total, const Byte* pixel, Words weight) {
+  const Words x = hn::PromoteTo(words, hn::LoadU(hn::Rebind<Byte, Floats>(), pixel));
+  if constexpr (kReduction == Reduction::sum) return add_products<2>(total, x, weight);
+  return hn::Max(total, x);
+}
+
 /// Neighbouring pixels share each load of weights.
-template <Reduction kReduction, int kPixels>
+template <class Input, Reduction kReduction, int kPixels>
 HWY_INLINE void filter_pixels(const DepthwiseLine& line, int64_t pixel) {
+  using Lane = std::conditional_t<std::same_as<Input, float>, float, int32_t>;
+  using Tag = hn::Rebind<Lane, Floats>;
+  constexpr Tag tag;
   const int64_t origin = line.origin + pixel * line.pixel_step;
   for (int64_t next = 0; next < line.channels; next += lanes) {
     const int64_t channel = std::min(next, line.channels - lanes);  // The last vector may overlap.
-    std::array<Vector, kPixels> sums;
+    std::array<hn::Vec<Tag>, kPixels> sums;
 #pragma GCC unroll 8
-    for (int p = 0; p < kPixels; ++p) sums[p] = hn::LoadU(d, line.bias + channel);
+    for (int p = 0; p < kPixels; ++p) sums[p] = hn::LoadU(tag, static_cast<const Lane*>(line.bias) + channel);
     for (const DepthwiseTap& tap : line.taps) {
-      const Vector w = hn::LoadU(d, line.weights + tap.weights + channel);
-      const float* const x = line.input + (origin + tap.input + channel);
+      const auto w = hn::LoadU(tag, static_cast<const Lane*>(line.weights) + tap.weights + channel);
+      const Input* const x = static_cast<const Input*>(line.input) + (origin + tap.input + channel);
 #pragma GCC unroll 8
-      for (int p = 0; p < kPixels; ++p)
-        sums[p] = add_tap<kReduction>(sums[p], hn::LoadU(d, x + p * line.pixel_step), w);
+      for (int p = 0; p < kPixels; ++p) sums[p] = add_tap<kReduction>(sums[p], x + p * line.pixel_step, w);
     }
 #pragma GCC unroll 8
     for (int p = 0; p < kPixels; ++p)
-      hn::StoreU(sums[p], d, line.sums + (pixel + p) * line.sum_step + channel);
+      hn::StoreU(sums[p], tag, static_cast<Lane*>(line.sums) + (pixel + p) * line.sum_step + channel);
   }
 }
 
-template <Reduction kReduction>
+template <class Input, Reduction kReduction>
 void filter_line(const DepthwiseLine& given) {
   const DepthwiseLine line = given;  // A copy cannot be changed by stores, so it stays in registers.
   int64_t pixel = 0;
-  for (; pixel + 6 <= line.pixels; pixel += 6) filter_pixels<kReduction, 6>(line, pixel);
-  for (; pixel + 2 <= line.pixels; pixel += 2) filter_pixels<kReduction, 2>(line, pixel);
-  if (pixel < line.pixels) filter_pixels<kReduction, 1>(line, pixel);
+  for (; pixel + 6 <= line.pixels; pixel += 6) filter_pixels<Input, kReduction, 6>(line, pixel);
+  for (; pixel + 2 <= line.pixels; pixel += 2) filter_pixels<Input, kReduction, 2>(line, pixel);
+  if (pixel < line.pixels) filter_pixels<Input, kReduction, 1>(line, pixel);
+}
+
+template <class Input>
+Filter filter_of(Reduction reduction) {
+  return reduction == Reduction::max ? filter_line<Input, Reduction::max>
+                                     : filter_line<Input, Reduction::sum>;
+}
+
+Filter filter(DType input, Reduction reduction) {
+  if (input == DType::f32) return filter_of<float>(reduction);
+  return input == DType::i8 ? filter_of<int8_t>(reduction) : filter_of<uint8_t>(reduction);
 }
 
 using Six = std::array<Vector, winograd::inputs>;
@@ -187,9 +253,13 @@ void winograd_output(const float* points, int64_t step, const float* bias, int64
 }
 
 const Products* table() {
-  static constexpr Products routines = {
-      lanes,          tiles,          filter_line<Reduction::sum>, filter_line<Reduction::max>,
-      winograd_input, winograd_output};
+  static const Products routines = {.lanes = lanes,
+                                    .floats = {"", DType::f32, lanes, Tiles<1>::all},
+                                    .pairs = {"i16", DType::i16, lanes, Tiles<2>::all},
+                                    .quads = quads(),
+                                    .filter = filter,
+                                    .winograd_input = winograd_input,
+                                    .winograd_output = winograd_output};
   return &routines;
 }
 

@@ -6,6 +6,7 @@
 #include "cpu/simd.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/pool.h"
 
 namespace camshaft::cpu {
 
@@ -18,6 +19,7 @@ std::span<const plan::Tactic<Kernel, Target>> tactics() {
 #ifdef CAMSHAFT_HAS_ONEDNN
       {"onednn", offer_onednn},
 #endif
+      {"stencil", offer_stencil},
       {"recurrence", offer_recurrence},
       {"sort", offer_sort},
       {"scan", offer_scan},
@@ -25,6 +27,7 @@ std::span<const plan::Tactic<Kernel, Target>> tactics() {
       {"suppress", offer_suppress},
       {"roi_align", offer_roi_align},
       {"determinant", offer_determinant},
+      {"histogram", offer_histogram},
       {"delta_rule", offer_delta_rule},
       {"general", offer_general},
   });
@@ -58,6 +61,17 @@ std::optional<plan::Decline> decline_unusual(DType dtype, const ops::Window& win
 std::optional<plan::Decline> decline_unusual_product(const Op& op) {
   const auto* const conv = op.as<ops::Conv>();
   return decline_unusual(product_of(op)->operands, conv != nullptr ? conv->window : ops::Window());
+}
+
+std::optional<plan::Decline> decline_unless_floats_or_bytes(const plan::Problem& problem) {
+  const DType first = problem.inputs[0].dtype();
+  if (const auto* const pool = problem.op.as<ops::Pool>())
+    return decline_unusual(is_byte(first) ? DType::f32 : first, pool->window);
+  if (product_of(problem.op)->operands != DType::i8) return decline_unusual_product(problem.op);
+  if (const DType second = problem.inputs[1].dtype(); !is_byte(first) || second != DType::i8)
+    return plan::decline("multiplies {} by {}, needs i8 or u8 by i8", first, second);
+  const auto* const conv = problem.op.as<ops::Conv>();
+  return conv != nullptr ? decline_unusual(DType::f32, conv->window) : std::nullopt;
 }
 
 std::optional<plan::Decline> decline_unless_channel_vectors(const plan::Operand& input) {

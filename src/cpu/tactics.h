@@ -16,6 +16,7 @@ Offers offer_direct(const plan::Problem& problem, const Target& target);
 Offers offer_pool(const plan::Problem& problem, const Target& target);
 Offers offer_depthwise(const plan::Problem& problem, const Target& target);
 Offers offer_onednn(const plan::Problem& problem, const Target& target);
+Offers offer_stencil(const plan::Problem& problem, const Target& target);
 Offers offer_recurrence(const plan::Problem& problem, const Target& target);
 Offers offer_sort(const plan::Problem& problem, const Target& target);
 Offers offer_scan(const plan::Problem& problem, const Target& target);
@@ -23,6 +24,7 @@ Offers offer_scatter(const plan::Problem& problem, const Target& target);
 Offers offer_suppress(const plan::Problem& problem, const Target& target);
 Offers offer_roi_align(const plan::Problem& problem, const Target& target);
 Offers offer_determinant(const plan::Problem& problem, const Target& target);
+Offers offer_histogram(const plan::Problem& problem, const Target& target);
 Offers offer_delta_rule(const plan::Problem& problem, const Target& target);
 Offers offer_general(const plan::Problem& problem, const Target& target);
 
@@ -46,6 +48,8 @@ const ops::Product* product_of(const Op& op);
 /// Why only the general tactic can take this element type or window, if that is so.
 std::optional<plan::Decline> decline_unusual(DType dtype, const ops::Window& window);
 std::optional<plan::Decline> decline_unusual_product(const Op& op);
+/// The same for a tactic that also takes products and pools of bytes.
+std::optional<plan::Decline> decline_unless_floats_or_bytes(const plan::Problem& problem);
 /// Why a kernel cannot load whole vectors of this input's channels, if that is so.
 std::optional<plan::Decline> decline_unless_channel_vectors(const plan::Operand& input);
 

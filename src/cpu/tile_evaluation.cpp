@@ -69,11 +69,13 @@ const std::byte* TileProgram::execute(const Instruction& instruction, const Tile
   const TileSize size = instruction.variation.within(frame.size);
   switch (instruction.kind) {
     case Kind::call:
+    case Kind::multiply_add:
+    case Kind::saturate:
       instruction.arithmetic(instruction.fn, to, values[a], values[b], values[c], size.count());
       break;
     case Kind::load: return load(instruction, frame, to);
     case Kind::result: return frame.results[instruction.slot];
-    case Kind::literal:
+    case Kind::literal:  // An i32 is the first half of its i64.
       std::visit([&](auto value) { std::memcpy(to, &value, sizeof(value)); }, instruction.scalar);
       break;
     case Kind::linear: count(instruction, frame, to); break;

@@ -4,6 +4,7 @@
 #include <map>
 
 #include "base/numeric.h"
+#include "cpu/simd.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -29,7 +30,7 @@ TileProgram::TileProgram(const Dataflow& flow, const Expression& expression, con
     const Variation variation = Variation::of(loops, tiling);
     for (int& operand : operation.operands) {
       if (operand == Operation::absent) continue;
-      operand = operation.kind == Kind::call ? spread(renumbered[operand], variation) : renumbered[operand];
+      operand = operation.is_arithmetic() ? spread(renumbered[operand], variation) : renumbered[operand];
     }
     renumbered.push_back(append(operation, variation, loops | first_tile));
   }
@@ -37,7 +38,7 @@ TileProgram::TileProgram(const Dataflow& flow, const Expression& expression, con
   assign_registers(scratch);
 
   // A value that a later tile may use again must stay in its register.
-  may_go_home_ = instructions_.back().kind == Kind::call && (wanted & ~instructions_.back().triggers) == 0;
+  may_go_home_ = instructions_.back().is_arithmetic() && (wanted & ~instructions_.back().triggers) == 0;
 }
 
 int TileProgram::append(const Operation& operation, Variation variation, LoopSet triggers) {
@@ -48,12 +49,18 @@ int TileProgram::append(const Operation& operation, Variation variation, LoopSet
     const int arity = arity_of(operation.fn);
     instruction.arithmetic = arithmetic_routine(operation.fn, type_of_operand(arity - 1));
     std::fill(instruction.operands.begin() + arity, instruction.operands.end(), operation.operands[0]);
+  } else if (operation.kind == Kind::multiply_add) {
+    const simd::Integers& routines = simd::integers();
+    instruction.arithmetic =
+        type_of_operand(0) == DType::i32 ? routines.multiply_add_words : routines.multiply_add_floats;
+  } else if (operation.kind == Kind::saturate) {
+    instruction.arithmetic = simd::integers().saturate;
   } else if (operation.kind == Kind::convert || operation.kind == Kind::spread) {
     instruction.move = move_routine(operation.type, type_of_operand(0));
   } else if (operation.kind == Kind::load) {
     instruction.stored_width = size_of(operation.stored);
     instruction.move = move_routine(operation.type, operation.stored);
-    instruction.gather = gather_routine(operation.stored);
+    instruction.gather = gather_routine(operation.type, operation.stored);
   }
   instructions_.push_back(std::move(instruction));
   return static_cast<int>(instructions_.size()) - 1;

@@ -153,7 +153,7 @@ class WinogradLaunch {
   void multiply(int64_t panel, TileSize size, std::byte* scratch) const {
     const int64_t width = panels_.width();
     const int64_t matrix = channels() * width;
-    std::array<const float*, most_lanes> rows{};
+    std::array<const void*, most_lanes> rows{};
     for (int64_t point = 0; point < winograd::points; ++point) {
       const int64_t number = panel * winograd::points + point;
       const float* const upcoming =

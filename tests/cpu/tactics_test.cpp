@@ -5,9 +5,12 @@
 
 #include <cstring>
 
+#include "cpu/dataflow.h"
 #include "cpu/memory.h"
+#include "ir/saturation.h"
 #include "ops/conv.h"
 #include "ops/map.h"
+#include "ops/matmul.h"
 #include "ops/reduce.h"
 #include "support/tactic_cases.h"
 #include "support/tensors.h"
@@ -35,7 +38,7 @@ testing::KernelCall call_of(const Kernel& kernel, const plan::Problem& problem) 
   };
 }
 
-void check_every_offer(const TacticCase& test) {
+void check_every_offer(const TacticCase& test, std::string_view except = "") {
   std::vector<testing::Trial> trials;
   for (const Sizes& sizes : test.sizes) trials.emplace_back(test.problem, sizes);
 
@@ -47,6 +50,7 @@ void check_every_offer(const TacticCase& test) {
     if ((supported & instructions) == 0) continue;
     hwy::SetSupportedTargetsForTest(supported & instructions);
     for (const auto& offer : plan::gather_offers(tactics(), test.problem, Target{threads}).offers) {
+      if (offer.tactic == except) continue;
       const Kernel kernel = offer.make();
       for (const testing::Trial& trial : trials) {
         EXPECT_TRUE(trial.check(call_of(kernel, test.problem)))
@@ -124,6 +128,103 @@ TEST(CpuProducts, SurviveBeingCutUp) {
                            {x, testing::random_constant(DType::f32, {filters, channels, 3, 3}, 0.1)},
                            testing::pixels(DType::f32, ops::windowed_shape(window, x.type, filters))));
   }
+}
+
+/// Goes through `values` again and again.
+plan::Operand repeating(DType dtype, const Shape& shape, const std::vector<double>& values) {
+  std::vector<double> all(product(shape).value());
+  for (size_t i = 0; i < all.size(); ++i) all[i] = values[i % values.size()];
+  return plan::Operand::of_constant(testing::tensor_of(dtype, evaluate(shape), all));
+}
+
+/// Its output is the exact sums, and some tactic other than the general one must take it.
+void check_integer_conv(const ops::Window& window, int64_t groups, const plan::Operand& x,
+                        const plan::Operand& filters) {
+  const Dim& count = filters.shape()[0];
+  const TacticCase test =
+      testing::make_case(fmt::format("{} by {}", x.type, filters.type),
+                         ops::Conv{window, groups, ops::Product::of(DType::i8, true)},
+                         {x, filters, repeating(DType::i32, {count}, {-70000, 3, 1 << 24})},
+                         testing::pixels(DType::i32, ops::windowed_shape(window, x.type, count)));
+  EXPECT_NE(plan::gather_offers(tactics(), test.problem, Target{}).offers.front().tactic, "general");
+  check_every_offer(test, "general");
+}
+
+/// Two products of 255 and -128 overflow 16 bits, and 1,152 of them leave the integers that an f32 holds.
+TEST(CpuIntegers, SumsOfExtremesAreExact) {
+  for (const auto& [dtype, value] : {std::pair{DType::u8, 255}, {DType::i8, -128}, {DType::i8, 127}}) {
+    const plan::Operand x = repeating(dtype, {1, 129, 3, 4}, {static_cast<double>(value)});
+    for (const double weight : {-128, 127})
+      check_integer_conv(testing::square(3), 1, x, repeating(DType::i8, {5, 129, 3, 3}, {weight}));
+  }
+}
+
+TEST(CpuIntegers, ProductsSurviveBeingCutUp) {
+  const std::vector<double> weights = {-128, 127, 5, -77, 0, 101, -1};
+  for (const DType dtype : {DType::u8, DType::i8}) {
+    for (const auto& [channels, filters, side, groups] : {std::array<int64_t, 4>{250, 70, 5, 1},
+                                                          {64, 270, 3, 1},
+                                                          {3, 20, 23, 1},
+                                                          {18, 36, 6, 2},
+                                                          {40, 40, 9, 40}}) {
+      check_integer_conv({{3, 1, 1, 2, 0}, {3, 1, 1, 0, 1}}, groups,
+                         testing::pixels(dtype, {2, channels, side, side + 1}),
+                         repeating(DType::i8, {filters, channels / groups, 3, 3}, weights));
+    }
+    const plan::Operand a = testing::row_major(dtype, {2, 3, 35, 67});
+    check_every_offer(testing::make_case("changing_matrices", ops::MatMul{ops::Product::of(DType::i8)},
+                                         {a, testing::row_major(DType::i8, {1, 3, 67, 41})},
+                                         testing::row_major(DType::i32, {2, 3, 35, 41})));
+  }
+}
+
+TEST(CpuIntegers, NarrowLanesChangeNoValue) {
+  const Shape shape = {5, 37};
+  const std::vector<plan::Operand> inputs = {
+      repeating(DType::i32, shape, {0x1p31 - 1, -0x1p31, 70000, -1, 0, 300, 0x1p24 + 1}),
+      repeating(DType::u8, shape, {255, 0, 128, 1}), repeating(DType::i8, shape, {-128, 127, -1})};
+  const auto input = [&](int slot) { return Expr::load(slot, inputs[slot].dtype(), counters(shape)); };
+  const Expr word = input(0);
+  const Expr difference = input(1) - input(2);
+  for (const Expr& body :
+       {word + difference, word * word, max(word + difference, 0), min(word, difference * 1000),
+        (word * difference).cast_to(DType::i32), input(2).cast_to(DType::u8) + 1,
+        select(word < 0, difference, word - 1), difference * 9'000'000, input(2)}) {
+    for (const DType dtype : {DType::f32, DType::i64, DType::i32, DType::u8}) {
+      const plan::Operand output = testing::row_major(dtype, shape);
+      check_every_offer(testing::make_case(
+          body.str(), ops::Map{output.type, is_float(dtype) ? body.cast_to(dtype) : body}, inputs, output));
+    }
+  }
+}
+
+TEST(CpuIntegers, SaturationKeepsItsMeaningInsideClips) {
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const double nan = std::nan("");
+  const std::vector<plan::Operand> inputs = {
+      repeating(DType::f32, {45},
+                {nan, -nan, infinity, -infinity, 3e9, -3e9, 0.5, 1.5, -2.5, 127.5, 255.5, 40000, -128.6}),
+      repeating(DType::f32, {3}, {20.5, nan, -500})};
+  const Expr x = Expr::load(0, DType::f32, counters(inputs[0].shape()));
+  const auto bound = [](int64_t i) { return Expr::load(1, DType::f32, Indices{i}); };
+  for (const Expr& clipped : {x, max(x, 0), min(max(x, -2), bound(0)), max(min(x, 1), bound(0)),
+                              max(x, bound(1)), min(x, bound(2))}) {
+    for (const DType dtype : {DType::i8, DType::u8}) {
+      const plan::Operand output = testing::row_major(dtype, {45});
+      check_every_offer(
+          testing::make_case(clipped.str(), ops::Map{output.type, saturate(clipped, dtype)}, inputs, output));
+    }
+  }
+}
+
+TEST(CpuIntegers, RequantisingNeedsNoWideLanes) {
+  const plan::Operand bytes = testing::row_major(DType::u8, {64});
+  const Expr skip = Expr::load(0, DType::u8, counters(bytes.shape())).cast_to(DType::f32);
+  const Expr real = Expr::result(0, DType::i8).cast_to(DType::f32) * 0.5 + 3 + skip * 0.25;
+  const Dataflow flow = make_dataflow({.shape = bytes.shape(), .body = saturate(max(real, 0), DType::u8)},
+                                      std::span(&bytes, 1), bytes, {});
+  EXPECT_EQ(std::ranges::count(flow.expressions.back(), DType::i64, &Operation::type), 0);
+  EXPECT_EQ(std::ranges::count_if(flow.expressions.back(), &Operation::is_arithmetic), 3);
 }
 
 }  // namespace
