@@ -29,11 +29,6 @@ constexpr double most_correlated_terms = 1023;
 /// size.
 double scale_of_coded_sum(DType operands) { return is_float(operands) ? 448.0 * 448 : 127.0 * 127; }
 
-bool multiplies_codes(const Node& node) {
-  const ops::Product* product = product_of(node.op);
-  return product != nullptr && size_of(product->operands) == 1;
-}
-
 /// A sum of codes, perhaps corrected for zero points by integers that would otherwise pass for coordinates.
 bool is_integer_sum(const Expr& expr) {
   return expr.type() == DType::i64 && std::ranges::any_of(post_order(expr), [](const Expr& part) {

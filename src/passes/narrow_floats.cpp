@@ -2,6 +2,7 @@
 #include <ranges>
 #include <set>
 
+#include "ops/histogram.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
 #include "ops/roi_align.h"
@@ -107,7 +108,7 @@ std::vector<bool> find_exact_values(const Graph& graph) {
   std::vector<bool> exact = find_criteria(graph);
   mark_sources_of_sizes(graph, exact);
   for (const Node& node : graph.nodes()) {
-    if (ops::is_view(node.op) || node.op.is<ops::Concat, ops::RoiAlign>()) continue;
+    if (ops::is_view(node.op) || node.op.is<ops::Concat, ops::RoiAlign, ops::Histogram>()) continue;
     if (!node.op.has_nest()) {
       for (const Value* input : node.inputs) exact[input->id] = true;
       exact[node.output()->id] = true;
@@ -241,6 +242,7 @@ class Widths {
   /// Whether all that `user` does with `value` begins with rounding it to half the width.
   [[nodiscard]] bool rounds(const Node& user, const Value& value) const {
     if (ops::is_view(user.op) || user.op.is<ops::Concat>()) return rounded_anyway_[user.output()->id];
+    if (user.op.is<ops::Histogram>()) return true;
     const ops::Product* product = product_of(user.op);
     return product != nullptr && is_half(product->operands) &&
            std::ranges::count(std::span(user.inputs).subspan(2), &value) == 0;

@@ -14,6 +14,12 @@ inline const ops::Product* product_of(const Op& op) {
   return matmul != nullptr ? &matmul->product : nullptr;
 }
 
+/// Whether it is a product of 8-bit factors.
+inline bool multiplies_codes(const Node& node) {
+  const ops::Product* product = product_of(node.op);
+  return product != nullptr && size_of(product->operands) == 1;
+}
+
 inline Op with_product(const Op& op, const ops::Product& product) {
   if (const auto* conv = op.as<ops::Conv>()) return ops::Conv{conv->window, conv->groups, product};
   return ops::MatMul{product};

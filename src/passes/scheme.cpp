@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <ranges>
 
+#include "passes/products.h"
+
 namespace camshaft::passes {
 
 bool matches_pattern(std::string_view pattern, std::string_view name) {
@@ -52,6 +54,17 @@ bool Scheme::narrows() const {
   const auto is_narrow = [](Precision each) { return each != Precision::fp32; };
   return has_fp16 &&
          (is_narrow(precision) || std::ranges::any_of(overrides, is_narrow, &LayerPrecision::precision));
+}
+
+void note_overrides(Graph& graph, const Scheme& scheme) {
+  for (Node& node : graph.nodes()) {
+    const LayerPrecision* entry = scheme.override_of(node);
+    if (entry == nullptr || entry->precision == scheme.precision || !node.note.empty()) continue;
+    const bool is_overruled = multiplies_codes(node) && !is_8_bit(entry->precision);
+    node.note = fmt::format("{} the layer precision {}",
+                            is_overruled ? "the model's own quantisation outranks" : "it is set by",
+                            in_quotes(entry->pattern));
+  }
 }
 
 }  // namespace camshaft::passes

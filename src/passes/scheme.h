@@ -41,4 +41,7 @@ struct Scheme {
   [[nodiscard]] bool narrows() const;
 };
 
+/// Tells each step that an override names what came of that.
+void note_overrides(Graph& graph, const Scheme& scheme);
+
 }  // namespace camshaft::passes

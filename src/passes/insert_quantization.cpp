@@ -1,0 +1,255 @@
+// Works on the fused graph, where every value is one that will be stored. So each Quantize can join the step
+// before it, and an 8-bit engine has the steps of a float one.
+#include <algorithm>
+#include <cmath>
+#include <map>
+#include <numeric>
+#include <ranges>
+
+#include "ir/saturation.h"
+#include "ops/builder.h"
+#include "ops/map.h"
+#include "ops/quantize.h"
+#include "passes/choose_8_bit_layers.h"
+#include "passes/products.h"
+#include "passes/rules.h"
+
+namespace camshaft::passes {
+namespace {
+
+/// What the readers of an 8-bit tensor ask of it.
+struct Demand {
+  Precision precision = Precision::int8;
+  Range range;
+  bool is_padded = false;  // Some reader takes a code of 0 for the number 0.
+
+  void include(const Demand& other) {
+    range = hull(range, other.range);
+    is_padded = is_padded || other.is_padded;
+  }
+};
+
+struct Encoding {
+  DType dtype;
+  float scale;
+  int64_t zero = 0;
+
+  [[nodiscard]] ops::Grid grid() const { return {Expr::literal(scale), Dim(zero)}; }
+};
+
+DType signed_type_of(Precision precision) {
+  return precision == Precision::fp8 ? DType::f8e4m3fn : DType::i8;
+}
+
+/// The scale at which `magnitude` is the largest code. Its reciprocal is finite.
+float scale_to_reach(float magnitude, DType dtype) {
+  constexpr float smallest = 0x1p-60F;
+  return std::max(magnitude / static_cast<float>(limits_of(dtype).second), smallest);
+}
+
+/// A zero point fits the grid to a lopsided range, and costs nothing unless it must be honoured in padding.
+Encoding encoding_for(const Demand& demand) {
+  const auto [low, high] = demand.range;
+  if (demand.precision == Precision::fp8 || (low < 0 && demand.is_padded)) {
+    const DType dtype = signed_type_of(demand.precision);
+    return {dtype, scale_to_reach(demand.range.magnitude(), dtype)};
+  }
+  if (low == 0) return {DType::u8, scale_to_reach(high, DType::u8)};
+  // An even one can be added before rounding, and so joins the shift.
+  constexpr float steps = 255;
+  const float zero = std::clamp(2 * std::ceil(steps / 2 * low / (low - high)), 2.0F, steps - 1);
+  const float span = steps * std::max(-low / zero, high / (steps - zero));
+  return {DType::u8, scale_to_reach(span, DType::u8), static_cast<int64_t>(zero)};
+}
+
+bool reads_padding(const Node& node) {
+  if (const auto* conv = node.op.as<ops::Conv>()) {
+    const auto pads = [](const ops::WindowAxis& axis) { return axis.pad_before != 0 || axis.pad_after != 0; };
+    return std::ranges::any_of(conv->window, pads);
+  }
+  const auto* map = node.op.as<ops::Map>();
+  return map != nullptr && inside(map->body.operands(), node.inputs[0]->shape()) != Expr::literal(true);
+}
+
+/// One scale for each position along `axis`.
+Tensor scales_of_weights(const Tensor& weights, int axis, DType dtype) {
+  const Tensor wide = weights.converted(DType::f32);
+  const std::vector<int64_t>& shape = weights.shape();
+  const int64_t run = std::reduce(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies());
+  Tensor scales(DType::f32, {shape[axis]});
+  const std::span<float> largest = scales.values<float>();
+  const std::span<const float> values = wide.values<float>();
+  for (auto next = values.begin(); next != values.end();) {
+    for (float& peak : largest) {
+      for (const auto end = next + run; next != end; ++next) peak = std::max(peak, std::abs(*next));
+    }
+  }
+  for (float& peak : largest) peak = scale_to_reach(peak, dtype);
+  return scales;
+}
+
+/// Decides which tensors are stored as codes, and on which grid. Those that a step only moves into each other
+/// form a family with one grid, so that a view stays a view and a Concat needs no step.
+class Encoder {
+ public:
+  Encoder(Graph& graph, const Scheme& scheme, std::span<const Magnitude> inputs)
+      : graph_(graph),
+        scheme_(scheme),
+        ranges_(find_value_ranges(graph, scheme.ranges)),
+        layers_(choose_8_bit_layers(graph, scheme, ranges_, Magnitudes(graph, inputs))),
+        states_(graph.value_count()) {}
+
+  void run() && {
+    std::vector<Node*> nodes;
+    for (Node& node : graph_.nodes()) nodes.push_back(&node);
+    for (const Node* node : std::views::reverse(nodes)) note_reads(*node);
+    for (const Node* node : nodes) join_family(*node);
+    for (Node* node : nodes) rewire(*node);
+  }
+
+ private:
+  struct State {
+    std::optional<Demand> demand;
+    bool is_read_in_float = false;
+    bool is_moved = false;         // Its codes are made by moving those of its producer's inputs.
+    const Value* elder = nullptr;  // Leads to the member that holds the family's demand.
+    Value* decoded = nullptr;      // What its codes stand for, once that is in the graph.
+  };
+
+  [[nodiscard]] bool stays_float(const Value& value) const {
+    return states_[value.id].is_read_in_float || value.output_uses > 0 || value.producer == nullptr;
+  }
+
+  /// A tensor has one encoding, so where readers differ the latest in the graph decides.
+  void ask(const Value& value, const Demand& demand) {
+    std::optional<Demand>& known = states_[value.id].demand;
+    if (!known) known = demand;
+    if (known->precision == demand.precision) {
+      known->include(demand);
+    } else {
+      states_[value.id].is_read_in_float = true;
+    }
+  }
+
+  /// A convolution's shortcut is read as codes. A transformer's carries outliers from end to end, beside
+  /// which everything else would be rounded away.
+  [[nodiscard]] bool is_shortcut(const Node& layer, int slot) const {
+    const Value& value = *layer.inputs[slot];
+    const auto* conv = layer.op.as<ops::Conv>();
+    return conv != nullptr && slot >= conv->product.own_inputs() &&
+           value.shape() == layer.output()->shape() && ranges_[value.id].range && !ranges_[value.id].is_mixed;
+  }
+
+  [[nodiscard]] bool may_move_codes(const Node& node) const {
+    const LayerPrecision* entry = scheme_.override_of(node);
+    return only_moves(node) && states_[node.output()->id].demand && !stays_float(*node.output()) &&
+           (entry == nullptr || is_8_bit(entry->precision));
+  }
+
+  /// Once all that reads the node's output has been noted.
+  void note_reads(const Node& node) {
+    const std::optional<Precision> layer = layers_[node.output()->id];
+    State& state = states_[node.output()->id];
+    state.is_moved = may_move_codes(node);
+    for (int slot = 0; const Value* input : node.inputs) {
+      if (state.is_moved) {
+        Demand demand = *state.demand;
+        demand.is_padded = demand.is_padded || reads_padding(node);
+        ask(*input, demand);
+      } else if (layer && (slot == 0 || is_shortcut(node, slot))) {
+        ask(*input, {*layer, *ranges_[input->id].range, slot == 0 && reads_padding(node)});
+      } else {
+        states_[input->id].is_read_in_float = true;
+      }
+      ++slot;
+    }
+  }
+
+  const Value& eldest(const Value& value) {
+    const Value* member = &value;
+    while (states_[member->id].elder != nullptr) member = states_[member->id].elder;
+    if (member != &value) states_[value.id].elder = member;
+    return *member;
+  }
+
+  Demand& family_demand(const Value& value) { return states_[eldest(value).id].demand.value(); }
+
+  void join_family(const Node& node) {
+    State& state = states_[node.output()->id];
+    if (!state.is_moved) return;
+    // Floats that are stored anyway are better converted after the move, which may take only part of them.
+    state.is_moved =
+        !std::ranges::all_of(node.inputs, [&](const Value* input) { return stays_float(*input); });
+    if (!state.is_moved) return;
+    for (const Value* input : node.inputs) {
+      const Value& theirs = eldest(*input);
+      const Value& ours = eldest(*node.output());
+      if (&theirs == &ours || family_demand(theirs).precision != family_demand(ours).precision) continue;
+      family_demand(theirs).include(family_demand(ours));
+      states_[ours.id].elder = &theirs;
+    }
+  }
+
+  /// Dequantize(Quantize(value)). A producer that takes the Quantize in keeps its place in the order.
+  Value* round_trip(Value* value, const Encoding& encoding, Node& reader) {
+    const Node* producer = value->producer;
+    Value* codes = graph_.add(ops::Quantize{encoding.dtype, encoding.grid()}, {value},
+                              (producer != nullptr ? *producer : reader).origins,
+                              producer != nullptr ? &*std::next(producer->position) : &reader);
+    return graph_.add(ops::Dequantize{value->dtype(), encoding.grid()}, {codes}, {}, &reader);
+  }
+
+  Value* decoded(Value* value, Precision precision, Node& reader) {
+    const Demand& demand = family_demand(*value);
+    if (demand.precision != precision) {
+      const Range range = ranges_[value->id].range.value_or(demand.range);
+      return round_trip(value, encoding_for({precision, range, true}), reader);
+    }
+    Value*& known = states_[value->id].decoded;
+    if (known == nullptr) known = round_trip(value, encoding_for(demand), reader);
+    return known;
+  }
+
+  Value* decoded_weights(Node& layer, Precision precision) {
+    Value* weights = layer.inputs[1];
+    const int axis = layer.op.is<ops::Conv>() ? 0 : weights->rank() - 1;
+    const DType dtype = signed_type_of(precision);
+    const ops::Grid grid = {Expr::load(1, DType::f32, Indices{Dim::index(axis, weights->shape()[axis])})};
+    std::vector<Value*>& parts = coded_weights_[{weights->id, axis, dtype}];
+    if (parts.empty()) {
+      Value* scales = graph_.add_constant(scales_of_weights(*weights->constant, axis, dtype));
+      parts = {ops::Builder(graph_, {}, &layer).add(ops::Quantize{dtype, grid}, {weights, scales}), scales};
+    }
+    return graph_.add(ops::Dequantize{weights->dtype(), grid}, parts, {}, &layer);
+  }
+
+  void rewire(Node& node) {
+    const std::optional<Precision> layer = layers_[node.output()->id];
+    const State& state = states_[node.output()->id];
+    if (!layer && !state.is_moved) return;
+    const Precision precision = layer ? *layer : state.demand->precision;
+    std::vector<Value*> inputs = node.inputs;
+    for (int slot = 0; Value * &input : inputs) {
+      if (state.is_moved || slot == 0 || (is_shortcut(node, slot) && !stays_float(*input)))
+        input = decoded(input, precision, node);
+      ++slot;
+    }
+    if (layer) inputs[1] = decoded_weights(node, precision);
+    graph_.change(node, node.op, std::move(inputs));
+  }
+
+  Graph& graph_;
+  const Scheme& scheme_;
+  std::vector<ValueRange> ranges_;
+  std::vector<std::optional<Precision>> layers_;
+  std::vector<State> states_;                                                 // By value id.
+  std::map<std::tuple<int, int, DType>, std::vector<Value*>> coded_weights_;  // Codes and scales.
+};
+
+}  // namespace
+
+void insert_quantization(Graph& graph, const Scheme& scheme, std::span<const Magnitude> inputs) {
+  Encoder(graph, scheme, inputs).run();
+}
+
+}  // namespace camshaft::passes
