@@ -5,9 +5,12 @@
 #include "base/error.h"
 #include "base/hash.h"
 #include "engine/interface.h"
+#include "engine/node_names.h"
 #include "engine/precisions.h"
+#include "engine/sensitivity.h"
 #include "engine/untied_engine.h"
 #include "flow/variants.h"
+#include "tiling/tiled_plan.h"
 
 namespace camshaft::engine {
 namespace {
@@ -60,6 +63,36 @@ Engine Builder::build() && {
   onnx::Imported imported = import_model(reporter_);
   origin.metadata.merge(imported.metadata);
   reporter_.progress("reading the model", 1, 1);
+  settle_precisions(imported);
+  compile(std::move(imported));
+  return Engine(finish());
+}
+
+void Builder::settle_precisions(onnx::Imported& model) {
+  Origin& origin = state_.origin;
+  Recipe& recipe = origin.recipe;
+  const NodeNames names =
+      recipe.max_error || !options_.layer_precisions.empty() ? NodeNames::of(model) : NodeNames();
+  names.check(options_.layer_precisions, reporter_);
+  calibrator_.settle_scales(model, origin);
+  if (!recipe.needs_scales() || !recipe.max_error || recipe.lifted) return;
+
+  Options quiet = calibrator_.draft_options();
+  quiet.on_progress = nullptr;
+  const auto build = [&](const Recipe& trial) {
+    ModelFile file = {.origin = {origin.source, trial, origin.metadata}, .is_engine = true};
+    return Builder(std::move(file), quiet).build_draft([](onnx::Imported& /*as it is*/) {});
+  };
+  const auto feed = [&](const auto& visit, std::string_view stage) {
+    calibrator_.for_each_batch(visit, stage);
+  };
+  recipe.lifted = find_layers_to_lift(recipe, names.products, {build, feed}, reporter_);
+}
+
+Engine Builder::build_draft(const std::function<void(onnx::Imported&)>& change) && {
+  onnx::Imported imported = import_model(reporter_);
+  change(imported);
+  device_.forgo_timing();
   compile(std::move(imported));
   return Engine(finish());
 }
@@ -89,6 +122,7 @@ void Builder::compile(onnx::Imported imported) {
 Engine Builder::load() && {
   if (!file_.is_engine) return std::move(*this).build();
   std::optional<std::string> objection = objection_to_options();
+  if (objection->empty()) objection = calibrator_.objection_to_scales(state_.origin);
   if (objection->empty()) objection = try_restoring();
   if (!objection) {
     announce();
@@ -145,9 +179,8 @@ std::optional<std::string> Builder::try_restoring() {
   if (std::string objection = objection_to_memory(); !objection.empty()) return objection;
   ByteReader reader(file_.plan->backend_bytes.at(0));
   state_.summary = file_.plan->summary;
-  const size_t count = state_.summary.is_program ? state_.summary.segments.size() : 1;
-  state_.plans = state_.backend->restore_together(count, reader, reporter_);
-  if (state_.plans.size() != count) return "holds a plan that cannot be used here";
+  state_.plans = tiling::restore(state_.summary.partitions, reader, state_.backend, reporter_);
+  if (state_.plans.size() != state_.summary.partitions.size()) return "holds a plan that cannot be used here";
   if (state_.summary.is_program && !restore_program())
     return "holds a plan for other segments than its model has";
   state_.stored_plan = std::move(file_.plan);
@@ -188,6 +221,7 @@ void Builder::settle_on(std::shared_ptr<const plan::Backend> backend) {
 
 void Builder::announce() const {
   device_.announce();
+  calibrator_.announce(state_.origin.recipe);
   plugins_->check_device(device_.is_cpu() ? Memory::host : Memory::device, reporter_);
   announce_fallbacks(state_.origin.recipe, options_, state_.backend->device(), reporter_);
 }
@@ -209,6 +243,7 @@ void Builder::compile(flow::Program program, flow::Interface interface) {
     add_to(summary.memory, std::move(own.memory), summary.steps.size());
     std::ranges::move(own.steps, std::back_inserter(summary.steps));
     summary.activation_bytes += own.activation_bytes;
+    summary.partitions.push_back(std::move(own.partitions.at(0)));
     state_.plans.push_back(std::move(plan));
   }
   adopt(std::move(program), std::move(interface));

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "engine/calibrator.h"
 #include "engine/compiler.h"
 #include "engine/device.h"
 #include "engine/state.h"
@@ -20,6 +21,8 @@ class Builder {
   Engine load() &&;
   /// Compiles the model with a size for each open axis, once it is clear that it can take such `inputs`.
   std::shared_ptr<const Engine::State> build_untied(std::span<const GivenType> inputs) &&;
+  /// A throwaway engine: the model as `change` leaves it, under the recipe as it stands, with nothing timed.
+  Engine build_draft(const std::function<void(onnx::Imported&)>& change) &&;
 
  private:
   /// Why the options rule out the file's plan, or nothing.
@@ -32,6 +35,8 @@ class Builder {
   bool restore_program();
   [[nodiscard]] onnx::Imported import_model(const Reporter& reporter,
                                             onnx::Axes axes = onnx::Axes::tied_by_name) const;
+  /// Gives the recipe what must be found out from calibration data: scales, and the layers to lift.
+  void settle_precisions(onnx::Imported& model);
   [[nodiscard]] std::shared_ptr<const Compiler> make_compiler() const;
   /// Takes the back end, and sees how much memory it has before anything of ours is on it.
   void settle_on(std::shared_ptr<const plan::Backend> backend);
@@ -46,6 +51,7 @@ class Builder {
 
   const Options& options_;
   Reporter reporter_;
+  Calibrator calibrator_{options_};
   ModelFile file_;
   Engine::State state_;
   DeviceChoice device_;

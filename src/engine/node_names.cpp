@@ -1,0 +1,74 @@
+#include "engine/node_names.h"
+
+#include <algorithm>
+#include <cctype>
+
+#include "flow/variants.h"
+#include "passes/products.h"
+#include "passes/scheme.h"
+
+namespace camshaft::engine {
+namespace {
+
+/// The fewest edits that make `wanted` a part of `name`, whatever their case.
+size_t edits_to_find(std::string_view wanted, std::string_view name) {
+  std::vector<size_t> row(name.size() + 1);
+  for (const unsigned char letter : wanted) {
+    size_t diagonal = row[0]++;
+    for (size_t k = 0; k < name.size(); ++k) {
+      const bool differs = std::tolower(letter) != std::tolower(static_cast<unsigned char>(name[k]));
+      const size_t best = std::min({diagonal + (differs ? 1 : 0), row[k] + 1, row[k + 1] + 1});
+      diagonal = std::exchange(row[k + 1], best);
+    }
+  }
+  return std::ranges::min(row);
+}
+
+std::string names_like(std::string pattern, const std::set<std::string>& names) {
+  constexpr size_t most_shown = 3;
+  std::erase(pattern, '*');
+  std::set<std::tuple<size_t, size_t, std::string>> ranked;
+  for (const std::string& name : names) ranked.emplace(edits_to_find(pattern, name), name.size(), name);
+  std::vector<std::string> shown;
+  for (auto next = ranked.begin(); next != ranked.end() && shown.size() < most_shown; ++next)
+    shown.push_back(in_quotes(std::get<std::string>(*next)));
+  return join(shown, ", ");
+}
+
+}  // namespace
+
+NodeNames NodeNames::of(onnx::Imported& model) {
+  NodeNames names;
+  const auto add = [&](const Graph& graph) {
+    for (const Node& node : graph.nodes()) {
+      names.all.insert(node.origins.begin(), node.origins.end());
+      if (passes::product_of(node.op) != nullptr)
+        names.products.insert(node.origins.begin(), node.origins.end());
+    }
+  };
+  add(model.graph);
+  if (!model.program) return names;
+  const flow::Parts parts = flow::parts_of(*model.program);
+  for (const flow::Segment* segment : parts.segments) add(segment->graph);
+  names.is_complete = std::ranges::all_of(parts.deferred, &flow::Variants::is_complete);
+  return names;
+}
+
+void NodeNames::check(std::span<const LayerPrecision> overrides, const Reporter& reporter) const {
+  for (const LayerPrecision& entry : overrides) {
+    const auto matches = [&](const std::string& name) {
+      return passes::matches_pattern(entry.pattern, name);
+    };
+    if (std::ranges::any_of(all, matches)) continue;
+    const std::string fault =
+        fmt::format("the layer precision {} matches no node that computes", in_quotes(entry.pattern));
+    if (is_complete) {
+      throw argument_error("{}", fault)
+          .hint(fmt::format("a pattern covers a whole name, with * for any text; the nearest names are {}",
+                            names_like(entry.pattern, all)));
+    }
+    reporter.warn("{}, unless in the part that is compiled when it runs", fault);
+  }
+}
+
+}  // namespace camshaft::engine
