@@ -88,6 +88,7 @@ void print_step(size_t index, const StepInfo& step, const std::string& time) {
     rows.push_back({"nodes", printable(fmt::format("{}", fmt::join(step.nodes, ", ")))});
   rows.push_back({"tactic", printable(step.tactic + " " + step.variant)});
   rows.push_back({"precision", printable(step.precision)});
+  if (!step.note.empty()) rows.push_back({"note", printable(step.note)});
   if (!time.empty()) rows.push_back({"time", time});
   for (const auto& [tactic, reason] : step.passed_over)
     rows.push_back({"passed over", printable(fmt::format("{}: {}", tactic, reason))});

@@ -60,6 +60,7 @@ Json steps_json(const Engine& engine, const std::vector<double>& step_ms) {
                     {"tactic", step.tactic},
                     {"variant", step.variant},
                     {"precision", step.precision},
+                    {"note", step.note},
                     {"ms", step_ms.empty() ? Json() : Json(step_ms[list.size()])},
                     {"tuned_ms", step.tuned_ms ? Json(*step.tuned_ms) : Json()},
                     {"passed_over", passed_over}});

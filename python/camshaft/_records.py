@@ -44,11 +44,15 @@ class Step:
     """The time that the tuner saw, if it timed this step."""
     passed_over: tuple[tuple[str, str], ...]
     """Each tactic that was not taken, and why."""
+    note: str = ""
+    """Why it has its precision, where that is not what one might expect."""
 
     @classmethod
     def _of(cls, step: _core.Step) -> Self:
         choice = step.tactic, step.variant, step.precision, step.tuned_ms
-        return cls(tuple(step.nodes), step.operation, step.output, *choice, tuple(step.passed_over))
+        return cls(
+            tuple(step.nodes), step.operation, step.output, *choice, tuple(step.passed_over), step.note
+        )
 
 
 @dataclass(frozen=True)

@@ -14,8 +14,9 @@ DType working_type(const plan::Problem& problem) {
   return problem.output.dtype();
 }
 
-/// A type as precisions are spelled: "fp16", "int64", "uint8", "bf16" or "bool".
+/// A type as precisions are spelled: "fp16", "fp8", "int64", "uint8", "bf16" or "bool".
 std::string precision_name(DType dtype) {
+  if (dtype == DType::f8e4m3fn) return "fp8";
   std::string name(name_of(dtype));
   switch (name[0]) {
     case 'f': return name.replace(0, 1, "fp");
@@ -41,7 +42,8 @@ Summary summarize(const plan::Program& program, std::vector<plan::Choice> choice
                              .variant = std::move(choices[k].variant),
                              .precision = precision_name(working_type(problem)),
                              .tuned_ms = choices[k].tuned_ms,
-                             .passed_over = std::move(choices[k].passed_over)});
+                             .passed_over = std::move(choices[k].passed_over),
+                             .note = program.steps[k].note});
   }
   return summary;
 }
@@ -54,14 +56,14 @@ void encode(ByteWriter& writer, const Alternative& other) { writer(other.tactic,
 void decode(ByteReader& reader, Alternative& other) { reader(other.tactic, other.reason); }
 
 void encode(ByteWriter& writer, const StepInfo& step) {
-  writer(step.nodes, step.operation, step.output, step.tactic, step.variant, step.precision,
-         step.passed_over);
+  writer(step.nodes, step.operation, step.output, step.tactic, step.variant, step.precision, step.passed_over,
+         step.note);
   writer(step.tuned_ms.has_value(), step.tuned_ms.value_or(0));
 }
 
 void decode(ByteReader& reader, StepInfo& step) {
-  reader(step.nodes, step.operation, step.output, step.tactic, step.variant, step.precision,
-         step.passed_over);
+  reader(step.nodes, step.operation, step.output, step.tactic, step.variant, step.precision, step.passed_over,
+         step.note);
   bool timed = false;
   double ms = 0;
   reader(timed, ms);

@@ -6,6 +6,7 @@
 
 #include "base/error.h"
 #include "onnx/open_sizes.h"
+#include "ops/quantize.h"
 
 namespace camshaft::onnx {
 namespace {
@@ -31,6 +32,16 @@ void change_sizes(std::vector<Expr>& elements, const std::function<Dim(const Dim
       return part.kind() == Expr::Kind::integer ? Expr(change(part.dim())) : part;
     });
   }
+}
+
+/// Each segment that reads such weights gets their codes, as it gets any constant.
+const Node* dequantization_of_weights(const Item& item) {
+  const auto* computed = as<Computed>(item);
+  const Node* node = computed != nullptr ? computed->value->producer : nullptr;
+  const auto is_constant = [](const Value* input) { return input->constant.has_value(); };
+  return node != nullptr && node->op.is<ops::Dequantize>() && std::ranges::all_of(node->inputs, is_constant)
+             ? node
+             : nullptr;
 }
 
 void sweep(Draft& draft) {
@@ -140,6 +151,12 @@ Value* Assembler::value_of(const Item& item, const std::string& name) {
   if (const auto* computed = as<Computed>(item); computed != nullptr && computed->draft == open_)
     return computed->value;
   if (const auto known = open_->items.find(item); known != open_->items.end()) return known->second;
+  if (const Node* weights = dequantization_of_weights(item)) {
+    std::vector<Value*> inputs;
+    for (const Value* input : weights->inputs)
+      inputs.push_back(bring_in(item_of(Constant{input->constant.value(), input->name}), name));
+    return open_->items[item] = graph().add(weights->op, std::move(inputs), weights->origins);
+  }
   return open_->items[item] = bring_in(unwrapped(detached(item)), name);
 }
 

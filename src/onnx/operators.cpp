@@ -21,7 +21,9 @@ OperatorTable microsoft_group_query_operators();
 OperatorTable microsoft_layer_operators();
 OperatorTable microsoft_multi_head_operators();
 OperatorTable microsoft_product_operators();
+OperatorTable microsoft_qlinear_operators();
 OperatorTable microsoft_quantized_operators();
+OperatorTable model_optimizer_operators();
 OperatorTable normalization_operators();
 OperatorTable packing_operators();
 OperatorTable pooling_operators();
@@ -83,6 +85,8 @@ std::span<const Family> families() {
       {"ONNX Runtime's", microsoft_multi_head_operators(), "com.microsoft"},
       {"ONNX Runtime's", microsoft_group_query_operators(), "com.microsoft"},
       {"ONNX Runtime's", microsoft_quantized_operators(), "com.microsoft"},
+      {"ONNX Runtime's", microsoft_qlinear_operators(), "com.microsoft"},
+      {"NVIDIA ModelOpt's", model_optimizer_operators(), "trt"},
       {"TensorRT's plugins", suppression_plugins(), any_domain},
       {"TensorRT's plugins", region_plugins(), any_domain},
   };

@@ -21,6 +21,17 @@ void Site::check_all_read() const {
   }
 }
 
+Results Site::lower_as(Results (*lower)(Site&), std::vector<Value*> inputs, int64_t opset) {
+  Setting setting = setting_;
+  setting.inputs = std::move(inputs);
+  setting.opset = opset;
+  Site other(graph(), node_, std::move(setting));
+  other.attributes_read_ = attributes_read_;
+  Results results = lower(other);
+  attributes_read_ = other.attributes_read_;
+  return results;
+}
+
 Value* Site::optional_input(size_t index) {
   if (index >= setting_.inputs.size()) return nullptr;
   inputs_read_[index] = true;
@@ -187,19 +198,6 @@ DType common_dtype(const std::vector<Value*>& values) {
     }
   }
   return dtype;
-}
-
-std::pair<double, double> limits_of(DType dtype) {
-  return with_element_type(dtype, []<class T>(T) {
-    return std::pair(convert<double>(std::numeric_limits<T>::lowest()),
-                     convert<double>(std::numeric_limits<T>::max()));
-  });
-}
-
-Expr saturated(const Expr& whole, DType dtype) {
-  const auto [least, most] = limits_of(dtype);
-  const Expr wide = size_of(dtype) < 4 ? whole : whole.cast_to(DType::f64);  // The limits must be exact.
-  return min(max(wide, least), most).cast_to(dtype);
 }
 
 Expr stored_as(const Expr& result, DType dtype) {

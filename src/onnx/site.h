@@ -57,6 +57,8 @@ class Site : public ops::Builder {
     return setting_.fresh_seed(first);
   }
   void check_all_read() const;
+  /// Lowers the node as another operator would with these inputs, under the same attributes.
+  Results lower_as(Results (*lower)(Site&), std::vector<Value*> inputs, int64_t opset);
 
   // Inputs.
   Value* input(size_t index);
@@ -160,10 +162,6 @@ DType common_dtype(const std::vector<Value*>& values);
 /// A result as `dtype` holds it: narrow integers wrap, while floats keep their precision until they are
 /// stored.
 Expr stored_as(const Expr& result, DType dtype);
-/// A whole float as the nearest value of the integer type `dtype`.
-Expr saturated(const Expr& whole, DType dtype);
-/// The least and the greatest value of an integer type.
-std::pair<double, double> limits_of(DType dtype);
 
 /// `items[begin, end)`
 template <class T>

@@ -100,7 +100,8 @@ const Node* bare_product_before(const Node& map) {
   if (std::ranges::count_if(map.inputs, varies) != 1) return nullptr;
   const Value* x = *std::ranges::find_if(map.inputs, varies);
   const ops::Product* product = x->producer != nullptr ? product_of(x->producer->op) : nullptr;
-  if (product == nullptr || product->has_epilogue() || arithmetic_type(product->operands) != DType::f32)
+  if (product == nullptr || product->has_epilogue() || multiplies_codes(*x->producer) ||
+      arithmetic_type(product->operands) != DType::f32)
     return nullptr;
   if (product->has_bias && !x->producer->inputs[2]->constant) return nullptr;
   return x->only_user() != nullptr && reads_in_place(map, x) ? x->producer : nullptr;

@@ -3,6 +3,7 @@
 #include "ops/map.h"
 #include "ops/reduce.h"
 #include "ops/views.h"
+#include "passes/codes.h"
 #include "passes/fusion.h"
 #include "passes/rules.h"
 
@@ -98,6 +99,11 @@ Value* inline_first(const Site& site, const std::function<bool(const Node& produ
 Value* inline_map(const Site& site) {
   return inline_first(site,
                       [&](const Node& node) { return node.op.is<ops::Map>() && should_inline(site, node); });
+}
+
+Value* inline_dequantize(const Site& site) {
+  return inline_first(
+      site, [](const Node& node) { return node.op.is<ops::Dequantize>() && !node.inputs[0]->constant; });
 }
 
 Value* inline_view(const Site& site) {

@@ -5,6 +5,7 @@
 #include "ops/map.h"
 #include "ops/views.h"
 #include "passes/fusion.h"
+#include "passes/products.h"
 #include "passes/rules.h"
 
 namespace camshaft::passes {
@@ -23,7 +24,7 @@ bool joins_for_free(const Value* x) {
 bool is_mergeable(const Node& sum, const Value* term) {
   const auto* conv = made_by<ops::Conv>(term);
   if (conv == nullptr || conv->groups != 1 || conv->product.has_epilogue() ||
-      !is_float(conv->product.operands))
+      !is_float(conv->product.operands) || multiplies_codes(*term->producer))
     return false;
   const auto is_private = [](const Value* input) { return input->constant && input->users.size() == 1; };
   const std::span inputs = term->producer->inputs;

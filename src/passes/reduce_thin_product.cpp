@@ -9,7 +9,7 @@ namespace camshaft::passes {
 Value* reduce_thin_product(const Site& site) {
   constexpr int64_t most_columns = 2;
   const Node& node = site.node();
-  if (product_of(node.op) == nullptr ||
+  if (product_of(node.op) == nullptr || multiplies_codes(node) ||
       !proven_at_most(site.output()->shape()[column_axis(node)], most_columns))
     return nullptr;
   // Overlapping windows read each element many times, which a convolution's tiles do better.

@@ -46,7 +46,10 @@ double Site::count(std::span<const Dim> shape) const {
 Value* Site::add(Op op, std::vector<Value*> inputs, std::span<const Node* const> stands_for) const {
   std::vector<std::string> origins;
   for (const Node* node : stands_for) add_origins(origins, node->origins);
-  return graph_.add(std::move(op), std::move(inputs), std::move(origins), &node_);
+  Value* value = graph_.add(std::move(op), std::move(inputs), std::move(origins), &node_);
+  const auto noted = std::ranges::find_if(stands_for, [](const Node* node) { return !node->note.empty(); });
+  if (noted != stands_for.end()) value->producer->note = (*noted)->note;
+  return value;
 }
 
 Value* Site::replacement(Op op, std::vector<Value*> inputs, const Node* absorbed) const {

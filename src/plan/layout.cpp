@@ -154,6 +154,7 @@ class StepWriter {
     for (int slot = 0; slot < std::ssize(node.inputs); ++slot) inputs.push_back(read(node, slot));
     Held& held = held_[node.output()->id];
     held.last_writer = add_step(node.op, inputs, held.region.value(), node.origins);
+    if (held.last_writer) steps_.back().note = node.note;
   }
 
   /// A node that needs no step of its own is credited to the step that completes its result.

@@ -1,9 +1,8 @@
 // Changes of element type.
-#include "onnx/lower/casts.h"
-
 #include <limits>
 
 #include "base/small_types.h"
+#include "ir/saturation.h"
 #include "onnx/operators.h"
 #include "ops/bit_cast.h"
 
@@ -11,7 +10,7 @@ namespace camshaft::onnx {
 namespace {
 
 /// To f8e8m0. ONNX leaves negative numbers open, and its reference takes their magnitude.
-Expr power_of_two(const Expr& given, std::string_view rounding, bool saturate) {
+Expr power_of_two(const Expr& given, std::string_view rounding, bool saturates) {
   const Expr x = call(Fn::abs, is_float(given.type()) ? given : given.cast_to(DType::f64));
   const auto [least, most] = range_of_small(DType::f8e8m0);
   const Expr bounded = min(max(x, least), most);
@@ -19,7 +18,7 @@ Expr power_of_two(const Expr& given, std::string_view rounding, bool saturate) {
   if (rounding == "up") power = select(power < bounded, power * 2, power);
   if (rounding == "down") power = select(power > bounded, power * 0.5, power);
   const Expr nan = Expr::number(std::numeric_limits<double>::quiet_NaN(), x.type());
-  return (saturate ? power : select(equal(x, bounded), power, nan)).cast_to(DType::f8e8m0);
+  return (saturates ? power : select(equal(x, bounded), power, nan)).cast_to(DType::f8e8m0);
 }
 
 /// ONNX leaves a float that is out of range open. It becomes zero, as in NumPy's ml_dtypes.
@@ -30,7 +29,7 @@ Expr small_integer(const Expr& x, DType dtype) {
 
 Results cast_as(Site& site, DType dtype) {
   Value* x = site.input(0);
-  const bool saturate = site.flag("saturate", true);
+  const bool saturates = site.flag("saturate", true);
   const std::string_view rounding = site.choice("round_mode", {"up", "down", "nearest"});
   const bool is_fp8 = is_float(dtype) && bit_width_of(dtype) == 8;
   const bool is_truncated = is_small(dtype) && !is_float(dtype) && is_float(x->dtype());
@@ -38,8 +37,8 @@ Results cast_as(Site& site, DType dtype) {
   return site.map({dtype, x->shape()}, [&](Operands& in, const Indices& at) {
     const Expr element = in.load(x, at);
     if (is_truncated) return small_integer(element, dtype);
-    if (dtype == DType::f8e8m0) return power_of_two(element, rounding, saturate);
-    return saturate ? clamped_to_small(element, dtype) : element.cast_to(dtype);
+    if (dtype == DType::f8e8m0) return power_of_two(element, rounding, saturates);
+    return saturates ? saturate(element, dtype) : element.cast_to(dtype);
   });
 }
 
@@ -50,11 +49,6 @@ Results cast_like(Site& site) { return cast_as(site, site.input(1)->dtype()); }
 Results bit_cast(Site& site) { return site.add(ops::BitCast{site.dtype("to")}, {site.input(0)}); }
 
 }  // namespace
-
-Expr clamped_to_small(const Expr& x, DType dtype) {
-  const auto [least, most] = range_of_small(dtype);
-  return min(max(x.cast_to(DType::f32), least), most).cast_to(dtype);
-}
 
 OperatorTable cast_operators() {
   return {

@@ -4,6 +4,7 @@
 #include "onnx/lower/windows.h"
 #include "onnx/operators.h"
 #include "ops/pool.h"
+#include "ops/taps.h"
 
 namespace camshaft::onnx {
 namespace {
@@ -61,13 +62,6 @@ Results max_pool(Site& site) {
   return {maxima, site.wants(1) ? max_positions(site, x, maxima, window) : nullptr};
 }
 
-/// How many of the taps for output position `at` fall in `[begin, end)`.
-Dim taps_within(const ops::WindowAxis& axis, const Dim& at, const Dim& begin, const Dim& end) {
-  const Dim first = axis.source(at, 0);
-  return min(ceil_div(end - first, axis.dilation), axis.size) -
-         max(ceil_div(begin - first, axis.dilation), 0);
-}
-
 Results average_pool(Site& site) {
   Value* x = site.input(0, 3);
   const ops::Window stated = stated_window(site, x);
@@ -80,8 +74,9 @@ Results average_pool(Site& site) {
     const Dim before = counts_padding ? stated[j].pad_before : 0;
     const Dim after = counts_padding ? stated[j].pad_after : 0;
     const bool always_whole = before == window[j].pad_before && after == window[j].pad_after;
-    const Dim taps =
-        always_whole ? window[j].size : taps_within(window[j], at[j + 2], -before, x->shape()[j + 2] + after);
+    const Dim taps = always_whole
+                         ? window[j].size
+                         : ops::taps_within(window[j], at[j + 2], -before, x->shape()[j + 2] + after);
     count = count * Expr(taps).cast_to(sum.type());
   }
   return site.add(ops::Pool{window, Reduction::sum, sum / count}, {x});

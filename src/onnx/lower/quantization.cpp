@@ -1,38 +1,79 @@
-// Quantised operators, as plain integer and float arithmetic.
-#include "onnx/lower/casts.h"
+// Quantised operators. Each is a float operator between Dequantize and Quantize, from which the passes make
+// steps that work on the codes.
+#include "onnx/lower/quantization.h"
+
+#include <algorithm>
+
+#include "ir/saturation.h"
 #include "onnx/lower/products.h"
 #include "onnx/lower/statistics.h"
 #include "onnx/operators.h"
+#include "ops/bit_cast.h"
+#include "ops/quantize.h"
 
 namespace camshaft::onnx {
 namespace {
 
+/// Gives a scale or a zero point for each position.
+using GridReader = std::function<Expr(Operands&, Value* parameter, const Indices& at)>;
+
 bool is_single(const Value* value) { return product(value->shape()) == 1; }
 
-/// The scale or zero point for position `at` of `x`: there is one in all, one for each entry along an axis,
-/// or one for each block along it.
-Expr parameter_at(Site& site, Operands& in, Value* parameter, const Value* x, Indices at) {
-  site.ignore({"axis"});
-  const int64_t block = site.integer("block_size", 0);
-  if (is_single(parameter)) return in.load(parameter, Indices(parameter->rank(), 0));
-  const int axis = resolve_axis(site.integer("axis", 1), x->rank());
-  if (block <= 0)
-    return in.load(site.conform(parameter, {x->shape()[axis]}, "a scale or zero point"), Indices{at[axis]});
-  Shape blocks = x->shape();
-  blocks[axis] = ceil_div(blocks[axis], block);
-  at[axis] = at[axis] / block;
-  return in.load(site.conform(parameter, blocks, "a blocked scale or zero point"), at);
+/// Exporters write a zero point for each channel even if all are 0.
+std::optional<Scalar> only_number_in(const Value* parameter) {
+  if (!parameter->constant || parameter->constant->size() == 0) return std::nullopt;
+  const Tensor& tensor = *parameter->constant;
+  const std::span bytes(tensor.data(), tensor.bytes());
+  const size_t width = size_of(tensor.dtype());
+  const bool repeats = std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width));
+  return repeats ? std::optional(read_element(tensor, 0)) : std::nullopt;
 }
 
-Expr quantized(const Expr& steps, const Expr& zero, DType dtype, bool saturate = true) {
-  require(is_small(dtype) || (!is_float(dtype) && dtype != DType::boolean), "cannot quantise to {}", dtype);
-  const Expr offset = zero.cast_to(steps.type());
-  if (is_float(dtype)) {
-    const Expr shifted = select(equal(offset, 0), steps, steps + offset);  // Adding zero would lose a -0.
-    return saturate ? clamped_to_small(shifted, dtype) : shifted.cast_to(dtype);
-  }
-  const Expr whole = call(Fn::round, steps) + offset;
-  return is_small(dtype) ? clamped_to_small(whole, dtype) : saturated(whole, dtype);
+/// Adds a Quantize or a Dequantize of `x`, giving it its grid.
+template <class Conversion>
+Value* add_conversion(Site& site, Conversion conversion, Value* x, const GridValues& grid,
+                      const GridReader& read) {
+  Operands in({nullptr});
+  const auto fill = [&](Expr& part, Value* parameter) {
+    if (parameter == nullptr) return;
+    Operands checked = in;
+    part = read(checked, parameter, counters(x->shape()));
+    if (const std::optional<Scalar> number = only_number_in(parameter)) {
+      part = Expr::literal(*number);
+    } else {
+      in = checked;
+    }
+  };
+  fill(conversion.grid.scale, grid.scale);
+  fill(conversion.grid.zero, grid.zero);
+  std::vector<Value*> inputs = joined(std::vector{x}, part_of(in.values(), 1));
+  // Weights stay as their codes, which `site.add` would fold away.
+  const bool has_weights =
+      std::same_as<Conversion, ops::Dequantize> && x->rank() >= 2 && size_of(x->dtype()) == 1;
+  return has_weights ? site.graph().add(conversion, inputs, {site.name()}) : site.add(conversion, inputs);
+}
+
+GridReader by_broadcasting(Site& site, const Value* x) {
+  return [&site, x](Operands& in, Value* parameter, const Indices& at) {
+    if (is_single(parameter)) return in.load(parameter, Indices(parameter->rank(), 0));
+    site.check_repeats(parameter, x->shape());
+    return in.broadcast(parameter, at);
+  };
+}
+
+/// There is one parameter in all, one for each entry along an axis, or one for each block along it.
+GridReader by_attributes(Site& site, const Value* x) {
+  site.ignore({"axis"});
+  return [&site, x, block = site.integer("block_size", 0)](Operands& in, Value* parameter, Indices at) {
+    if (is_single(parameter)) return in.load(parameter, Indices(parameter->rank(), 0));
+    const int axis = resolve_axis(site.integer("axis", 1), x->rank());
+    if (block <= 0)
+      return in.load(site.conform(parameter, {x->shape()[axis]}, "a scale or zero point"), Indices{at[axis]});
+    Shape blocks = x->shape();
+    blocks[axis] = ceil_div(blocks[axis], block);
+    at[axis] = at[axis] / block;
+    return in.load(site.conform(parameter, blocks, "a blocked scale or zero point"), at);
+  };
 }
 
 /// The type that ONNX computes in when it is given that of a scale.
@@ -40,33 +81,37 @@ DType precision_of(const Value* scale) {
   return is_float(scale->dtype()) && !is_small(scale->dtype()) ? scale->dtype() : DType::f32;
 }
 
-Results quantize_linear(Site& site) {
+Results quantize_as(Site& site, DType fallback) {
   Value* x = site.input(0);
-  Value* scale = site.input(1);
-  Value* zero = site.optional_input(2);
-  const bool saturate = site.flag("saturate", true);
-  const DType dtype = site.dtype("output_dtype", zero != nullptr ? zero->dtype() : DType::u8);
-  require(zero == nullptr || zero->dtype() == dtype, "output_dtype is {}, unlike the zero point", dtype);
-  const DType precision = site.dtype("precision", precision_of(scale));
-  return site.map({dtype, x->shape()}, [&](Operands& in, const Indices& at) {
-    const Expr element = in.load(x, at).cast_to(precision);
-    const Expr steps = element / parameter_at(site, in, scale, x, at).cast_to(precision);
-    return quantized(steps.cast_to(precision), zero != nullptr ? parameter_at(site, in, zero, x, at) : Dim(0),
-                     dtype, saturate);
-  });
+  const GridValues grid = GridValues::of(site, 1);
+  const DType dtype = site.dtype("output_dtype", grid.zero != nullptr ? grid.zero->dtype() : fallback);
+  require(grid.zero == nullptr || grid.zero->dtype() == dtype, "output_dtype is {}, unlike the zero point",
+          dtype);
+  const ops::Quantize quantize = {.dtype = dtype,
+                                  .precision = site.dtype("precision", precision_of(grid.scale)),
+                                  .saturates = site.flag("saturate", true)};
+  return add_conversion(site, quantize, x, grid, by_attributes(site, x));
 }
 
-Results dequantize_linear(Site& site) {
-  Value* x = site.input(0);
-  Value* scale = site.input(1);
-  Value* zero = site.optional_input(2);
-  common_dtype({x, zero});
-  const DType dtype = site.dtype("output_dtype", precision_of(scale));
-  return site.map({dtype, x->shape()}, [&](Operands& in, const Indices& at) {
-    Expr steps = in.load(x, at);
-    if (zero != nullptr) steps = steps - parameter_at(site, in, zero, x, at);
-    return stored_as(steps, dtype) * stored_as(parameter_at(site, in, scale, x, at), dtype);
-  });
+template <DType fallback>
+Results quantize_linear(Site& site) {
+  return quantize_as(site, fallback);
+}
+
+Results dequantize_codes(Site& site, Value* codes) {
+  const GridValues grid = GridValues::of(site, 1);
+  common_dtype({codes, grid.zero});
+  const ops::Dequantize dequantize = {site.dtype("output_dtype", precision_of(grid.scale))};
+  return add_conversion(site, dequantize, codes, grid, by_attributes(site, codes));
+}
+
+Results dequantize_linear(Site& site) { return dequantize_codes(site, site.input(0)); }
+
+/// Models from before ONNX had FP8 keep its bits in u8.
+Results dequantize_fp8(Site& site) {
+  Value* codes = site.input(0);
+  return dequantize_codes(
+      site, codes->dtype() == DType::u8 ? site.add(ops::BitCast{DType::f8e4m3fn}, {codes}) : codes);
 }
 
 Results dynamic_quantize_linear(Site& site) {
@@ -79,70 +124,79 @@ Results dynamic_quantize_linear(Site& site) {
   Value* scale = site.elementwise({least, most}, x->dtype(), [](std::span<const Expr> e) {
     return select(equal(e[0], e[1]), Expr::number(1, e[0].type()), (e[1] - e[0]) / 255);
   });
-  Value* zero = site.elementwise({least, scale}, DType::u8, [](std::span<const Expr> e) {
-    return quantized(-e[0] / e[1], Dim(0), DType::u8);
-  });
-  return {site.elementwise({x, scale, zero}, DType::u8,
-                           [](std::span<const Expr> e) { return quantized(e[0] / e[1], e[2], DType::u8); }),
-          scale, zero};
+  Value* zero = site.elementwise({least, scale}, DType::u8,
+                                 [](std::span<const Expr> e) { return saturate(-e[0] / e[1], DType::u8); });
+  return {quantized(site, x, {scale, zero}), scale, zero};
 }
 
-/// Shapes a list of parameters so that it broadcasts along the axis that has `after` more behind it.
-Value* along_axis(Site& site, Value* parameter, int after) {
-  if (is_single(parameter)) return site.reshape(parameter, {});
-  return parameter->rank() == 1 ? site.reshape(parameter, joined(parameter->shape(), Shape(after, 1)))
-                                : parameter;
-}
-
-/// Input `index` less its zero point, as i32, or as f32 if it holds small floats.
+/// Input `index` less its zero point.
 Value* centred(Site& site, size_t index, size_t zero_index, int after) {
-  Value* x = site.input(index);
-  Value* zero = site.optional_input(zero_index);
-  const DType given = common_dtype({x, zero});
-  require(!is_float(given) || is_small(given), "input {} must be quantised, got {}", index, x->type);
-  const DType dtype = is_float(given) ? DType::f32 : DType::i32;
-  if (zero == nullptr) return site.cast(x, dtype);
-  zero = along_axis(site, zero, after);
-  site.check_repeats(zero, x->shape());
-  return site.elementwise({x, zero}, dtype, [](std::span<const Expr> e) { return e[0] - e[1]; });
+  const GridValues grid = {.zero = site.optional_input(zero_index)};
+  require(!is_float(site.input(index)->dtype()), "input {} must be integers, got {}", index,
+          site.input(index)->type);
+  return dequantized(site, site.input(index), grid.along(site, after), DType::i32);
 }
 
-/// The end of QLinearConv and QLinearMatMul, whose inputs 6 and 7 are the output's scale and zero point.
-Value* requantized(Site& site, Value* sums, Value* left_scale, Value* right_scale) {
-  Value* factor = site.elementwise({left_scale, right_scale, along_axis(site, site.input(6), 1)}, DType::f32,
-                                   [](std::span<const Expr> e) { return e[0] * e[1] / e[2]; });
-  site.check_repeats(factor, sums->shape());
-  const DType dtype = site.input(7)->dtype();
-  return site.elementwise(
-      {sums, factor, along_axis(site, site.input(7), 1)}, dtype,
-      [&](std::span<const Expr> e) { return quantized(e[0].cast_to(DType::f32) * e[1], e[2], dtype); });
+/// Input `index` by the scale and the zero point that follow it.
+Value* dequantized_input(Site& site, size_t index, int after) {
+  return dequantized(site, site.input(index), GridValues::of(site, index + 1).along(site, after));
 }
 
 Results conv_integer(Site& site) {
   const int rank = site.input(0, 3)->rank();
-  return convolve(site, centred(site, 0, 2, rank - 2), centred(site, 1, 3, rank - 1), nullptr);
+  Value* x = centred(site, 0, 2, rank - 2);
+  return convolve(site, x, centred(site, 1, 3, rank - 1), nullptr);
 }
 
 Results qlinear_conv(Site& site) {
   const int rank = site.input(0, 3)->rank();
-  Value* sums =
-      convolve(site, centred(site, 0, 2, rank - 2), centred(site, 3, 5, rank - 1), site.optional_input(8));
-  return requantized(site, sums, site.reshape(site.input(1), {}), along_axis(site, site.input(4), rank - 2));
+  Value* x = dequantized_input(site, 0, rank - 2);
+  Value* weights = dequantized_input(site, 3, rank - 1);
+  Value* bias =
+      dequantized_bias(site, site.optional_input(8), site.reshape(site.input(1), {}), site.input(4));
+  return quantized(site, convolve(site, x, weights, bias), GridValues::of(site, 6).along(site, rank - 2));
 }
 
 Results matmul_integer(Site& site) {
-  return multiply_matrices(site, centred(site, 0, 2, 1), centred(site, 1, 3, 0));
+  Value* left = centred(site, 0, 2, 1);
+  return multiply_matrices(site, left, centred(site, 1, 3, 0));
 }
 
 Results qlinear_matmul(Site& site) {
-  Value* left = centred(site, 0, 2, 1);
-  Value* right = centred(site, 3, 5, 0);
-  const DType dtype = left->dtype() == right->dtype() ? left->dtype() : DType::f32;
-  Value* sums = multiply_matrices(site, site.cast(left, dtype), site.cast(right, dtype));
-  return requantized(site, sums, along_axis(site, site.input(1), 1), along_axis(site, site.input(4), 0));
+  Value* left = dequantized_input(site, 0, 1);
+  Value* sums = multiply_matrices(site, left, dequantized_input(site, 3, 0));
+  return quantized(site, sums, GridValues::of(site, 6).along(site, 1));
 }
 
 }  // namespace
+
+GridValues GridValues::along(Site& site, int after) const {
+  const auto laid = [&](Value* parameter) {
+    if (parameter == nullptr || parameter->rank() != 1) return parameter;
+    return site.reshape(parameter, joined(parameter->shape(), Shape(after, 1)));
+  };
+  return {laid(scale), laid(zero)};
+}
+
+Value* dequantized(Site& site, Value* codes, const GridValues& grid, DType dtype) {
+  const DType given = common_dtype({codes, grid.zero});
+  require(given != DType::boolean && (!is_float(given) || is_small(given)),
+          "it needs a quantised tensor, got {}", codes->type);
+  require(grid.scale == nullptr || is_float(grid.scale->dtype()), "a scale must be a float");
+  return add_conversion(site, ops::Dequantize{dtype}, codes, grid, by_broadcasting(site, codes));
+}
+
+Value* quantized(Site& site, Value* x, const GridValues& grid, DType fallback) {
+  const ops::Quantize quantize = {grid.zero != nullptr ? grid.zero->dtype() : fallback};
+  return add_conversion(site, quantize, x, grid, by_broadcasting(site, x));
+}
+
+Value* dequantized_bias(Site& site, Value* bias, Value* left_scale, Value* right_scale) {
+  if (bias == nullptr) return nullptr;
+  Value* scale = site.elementwise({left_scale, right_scale}, DType::f32,
+                                  [](std::span<const Expr> e) { return e[0] * e[1]; });
+  return dequantized(site, bias, {scale});
+}
 
 OperatorTable quantization_operators() {
   return {
@@ -152,7 +206,18 @@ OperatorTable quantization_operators() {
       {"MatMulInteger", matmul_integer},
       {"QLinearConv", qlinear_conv},
       {"QLinearMatMul", qlinear_matmul},
-      {"QuantizeLinear", quantize_linear},
+      {"QuantizeLinear", quantize_linear<DType::u8>},
+  };
+}
+
+OperatorTable model_optimizer_operators() {
+  return {
+      {"DequantizeLinear", dequantize_linear},
+      {"QuantizeLinear", quantize_linear<DType::i8>},
+      {"TRT_FP8DequantizeLinear", dequantize_fp8},
+      {"TRT_FP8QuantizeLinear", quantize_linear<DType::f8e4m3fn>},
+      {"TRT_INT4DequantizeLinear", dequantize_linear},
+      {"TRT_INT4QuantizeLinear", quantize_linear<DType::i4>},
   };
 }
 

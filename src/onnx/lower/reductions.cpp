@@ -1,5 +1,6 @@
 #include <limits>
 
+#include "ir/saturation.h"
 #include "onnx/lower/statistics.h"
 #include "onnx/operators.h"
 #include "ops/determinant.h"

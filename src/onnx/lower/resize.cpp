@@ -2,6 +2,7 @@
 #include <cmath>
 #include <numeric>
 
+#include "ir/saturation.h"
 #include "onnx/lower/interpolation.h"
 #include "onnx/lower/statistics.h"
 #include "onnx/operators.h"
@@ -348,7 +349,7 @@ class Resize {
                          Expr::number(site_.real("extrapolation_value", 0), element.type()), element);
       }
       return is_float(dtype_) || !is_float(element.type()) ? stored_as(element, dtype_)
-                                                           : saturated(call(Fn::round, element), dtype_);
+                                                           : saturate(element, dtype_);
     });
   }
 

@@ -1,7 +1,8 @@
-// ONNX Runtime's products of quantised factors. They give floats, so they multiply the dequantised factors.
+// ONNX Runtime's products of quantised factors. They give floats.
 #include "onnx/lower/microsoft/quantized.h"
 
 #include "onnx/lower/products.h"
+#include "onnx/lower/quantization.h"
 #include "onnx/operators.h"
 
 namespace camshaft::onnx {
@@ -29,6 +30,22 @@ Results dynamic_quantize_matmul(Site& site) {
   Value* a = dequantized_factor(site, quantized[0], quantized[1], quantized[2]);
   Value* b = dequantized_factor(site, site.input(1), site.input(2), site.optional_input(3));
   return biased_product(site, a, b, site.optional_input(4));
+}
+
+/// An LSTM whose weights are codes of `[directions, inputs, gates]`.
+Results dynamic_quantize_lstm(Site& site) {
+  std::vector<Value*> inputs;
+  while (inputs.size() < 8) inputs.push_back(site.optional_input(inputs.size()));
+  for (const size_t slot : {1, 2}) {
+    Value* codes = site.input(slot, 3);
+    const auto by_direction = [&](Value* parameter) {
+      return site.reshape(parameter,
+                          {codes->shape()[0], 1, parameter->rank() == 2 ? parameter->shape()[1] : 1});
+    };
+    const GridValues grid = {by_direction(site.input(6 + 2 * slot)), by_direction(site.input(7 + 2 * slot))};
+    inputs[slot] = site.transpose(dequantized(site, codes, grid), {0, 2, 1});
+  }
+  return site.lower_as(find_operator("", "LSTM")->lower, inputs, 14);
 }
 
 /// Input `index` as a matrix of this shape, however it was flattened.
@@ -83,22 +100,14 @@ Results matmul_n_bits(Site& site) {
 }  // namespace
 
 Value* dequantized_factor(Site& site, Value* x, Value* scale, Value* zero) {
-  require(!is_float(common_dtype({x, zero})) && is_float(scale->dtype()),
-          "a quantised factor needs integers and a float scale, got {} and {}", x->type, scale->type);
-  return site.map({scale->dtype(), x->shape()}, [&](Operands& in, const Indices& at) {
-    const auto parameter = [&](Value* value) {
-      site.check_repeats(value, x->shape());
-      return in.broadcast(value, at);
-    };
-    Expr steps = in.load(x, at);
-    if (zero != nullptr) steps = steps - parameter(zero);
-    return stored_as(steps, scale->dtype()) * parameter(scale);
-  });
+  require(!is_float(x->dtype()), "a quantised factor needs integers, got {}", x->type);
+  return dequantized(site, x, {scale, zero}, scale->dtype());
 }
 
 OperatorTable microsoft_quantized_operators() {
   return {
       {"DequantizeLinear", [](Site& site) { return as_standard(site, "DequantizeLinear"); }},
+      {"DynamicQuantizeLSTM", dynamic_quantize_lstm, "Its input and its state are not quantised"},
       {"DynamicQuantizeMatMul", dynamic_quantize_matmul},
       {"MatMulIntegerToFloat", matmul_integer_to_float},
       {"MatMulNBits", matmul_n_bits,

@@ -1,0 +1,29 @@
+// Back ends multiply codes as they are stored, and read padding as 0. The sum that the model means is
+//
+//     sum((a - za) * (b - zb))  =  sum(a * b)  -  za * sum(b - zb)  -  zb * sum(a)
+//
+// over the taps that fall inside the input. These give the last two sums, for the site's Conv or MatMul.
+#pragma once
+
+#include "ops/builder.h"
+#include "ops/window.h"
+
+namespace camshaft::passes {
+
+/// A tensor of i32, and where the product's epilogue reads it.
+struct Totals {
+  Value* value;
+  Indices at;
+};
+
+/// How many ways `window` has of meeting the border. `totals_of_second` has a row for each.
+double border_cases(const ops::Window& window);
+
+/// `sum(a)` for the product `op` of shape `output`.
+Totals totals_of_first(ops::Builder& builder, const Op& op, Value* a, const Shape& output);
+
+/// `sum(b - zb)`. `zero` gives `zb` for each position in `b`, and does not vary along what is summed.
+Totals totals_of_second(ops::Builder& builder, const Op& op, Value* a, Value* b, const Shape& output,
+                        const std::function<Expr(ops::Operands&)>& zero);
+
+}  // namespace camshaft::passes
