@@ -3,9 +3,9 @@
     python bench/peak_memory.py -- camshaft run model.onnx --memory 512MiB --output results
     python bench/peak_memory.py --device cpu --limit 512 -- camshaft bench model.onnx --device cpu
 
-On a GPU the figure is the fall in the driver's free memory, less what an empty CUDA context takes, so nothing
-else may use the GPU meanwhile. On the CPU it is the process's anonymous memory, which leaves out mapped files.
-Both are sampled, about every millisecond.
+On a GPU the figure is the fall in the driver's free memory, less what an empty CUDA context takes, so
+nothing else may use the GPU meanwhile. On the CPU it is the process's anonymous memory, which leaves out
+mapped files. Both are sampled, about every millisecond.
 """
 
 import argparse
