@@ -51,6 +51,7 @@ class Tuning : public ::testing::Test, public Workbench {
     Contest contest = contest_between(kernels_);
     contest.declined = declined_;
     contest.is_worth_a_trial = is_worth_a_trial_;
+    contest.fits_a_trial = fits_a_trial_;
     const Reporter reporter(Options{.on_log = [this](Severity severity, std::string_view line) {
       if (severity == Severity::warning) warnings_.emplace_back(line);
     }});
@@ -59,6 +60,8 @@ class Tuning : public ::testing::Test, public Workbench {
 
   std::vector<Alternative> declined_;
   bool is_worth_a_trial_ = true;
+  bool fits_a_trial_ = true;
+  bool has_memory_ = true;
   std::vector<std::string> compiled_, timed_, warnings_;
   std::vector<double> times_to_beat_;
 
@@ -88,7 +91,7 @@ class Tuning : public ::testing::Test, public Workbench {
 
   std::unique_ptr<Trial> start_trial(size_t /*contest*/) override {
     EXPECT_THAT(compiled_, Contains(kernels_.back().tactic));
-    return std::make_unique<PretendTrial>(*this);
+    return has_memory_ ? std::make_unique<PretendTrial>(*this) : nullptr;
   }
 
   testing::Scratch scratch_;
@@ -102,6 +105,18 @@ TEST_F(Tuning, WhatIsNotWorthATrialIsCompiledButNeverRun) {
   EXPECT_EQ(choose_among({{"sort"}}).choice.tuned_ms, std::nullopt);
   EXPECT_THAT(compiled_, ElementsAre("sort"));
   EXPECT_THAT(timed_, IsEmpty());
+}
+
+TEST_F(Tuning, WithNoRoomForATrialTheEstimatesDecide) {
+  fits_a_trial_ = false;
+  EXPECT_EQ(choose_among({{"a", 1, 0.3}, {"b", 1.5, 0.1}, hopeless_general}).choice.tactic, "a");
+  EXPECT_THAT(compiled_, ElementsAre("a"));
+
+  fits_a_trial_ = true;
+  has_memory_ = false;
+  EXPECT_EQ(choose_among({{"a", 1, 0.3}, {"b", 1.5, 0.1}, hopeless_general}).choice.tactic, "a");
+  has_memory_ = true;
+  EXPECT_EQ(choose_among({{"a", 1, 0.3}, {"b", 1.5, 0.1}, hopeless_general}).choice.tactic, "b");
 }
 
 TEST_F(Tuning, TheFastestWinsWhateverItsEstimate) {
