@@ -42,7 +42,9 @@ constexpr unsigned stream_non_blocking = 1;
 constexpr unsigned event_untimed = 2;
 constexpr int capture_relaxed = 2;
 
+constexpr int tensor_map_u8 = 0;
 constexpr int tensor_map_f16 = 6;
+constexpr int tensor_map_tf32 = 11;
 constexpr int tensor_map_fetch_128_bytes = 2;
 
 using Extent = std::array<unsigned, 3>;

@@ -5,6 +5,8 @@
 #include <numeric>
 #include <unordered_map>
 
+#include "ir/saturation.h"
+
 namespace camshaft::cuda {
 namespace {
 
@@ -37,7 +39,35 @@ std::optional<size_t> silu_operand(const Expr& expr) {
   return std::nullopt;
 }
 
+/// The types that `Saturating` converts to.
+bool is_quantized(DType dtype) { return is_byte(dtype) || dtype == DType::f8e4m3fn; }
+
+std::optional<Expr> quantized_operand(const Expr& expr) {
+  return expr.kind() == Kind::cast && is_quantized(expr.target()) ? saturated_operand(expr) : std::nullopt;
+}
+
+/// Beside a step of 8 bits, the error of a fast approximation is nothing.
+bool requantizes(const Problem& problem) {
+  return product_of(problem) != nullptr && is_quantized(problem.output.dtype());
+}
+
+/// Such a product is bound by its epilogue, so multiplications and additions fuse although that rounds less.
+bool has_quantized_side(const Problem& problem) {
+  return product_of(problem) != nullptr && (requantizes(problem) || is_quantized(problem.inputs[0].dtype()));
+}
+
 }  // namespace
+
+std::optional<int64_t> offset_of_number(const Problem& problem, const Expr& load) {
+  const Operand& operand = problem.inputs[load.slot()];
+  if (!operand.constant ||
+      (operand.dtype() != DType::f32 && operand.dtype() != DType::i32 && !is_byte(operand.dtype())))
+    return std::nullopt;
+  const plan::Access access = plan::access_of(load, operand);
+  const std::optional<Scalar> offset = access.offset.constant();
+  return offset && access.valid == Expr::literal(true) ? std::optional(value_as<int64_t>(*offset))
+                                                       : std::nullopt;
+}
 
 std::string print_literal(const Scalar& value) {
   return std::visit(
@@ -107,53 +137,98 @@ std::string Emitter::for_each_lane(std::string_view body) const {
   return fmt::format("#pragma unroll\nfor (int lane = 0; lane < {}; ++lane) {{\n{}}}\n", lanes_.count, body);
 }
 
-// A lowered load has no indices if it is a fetch, whose number is its slot. Otherwise it has two: its offset,
-// and whether that is valid. Lowering sees the expression's own loops, where bounds are easiest to prove.
+Expr Emitter::as_loaded(DType type, Loaded loaded) {
+  loaded_.push_back(std::move(loaded));
+  return Expr::load(static_cast<int>(loaded_.size()) - 1, type, std::vector<Expr>());
+}
+
+// A lowered load has no indices if its slot is a place in `loaded_`. Otherwise it has two: its offset, and
+// whether that is valid. Lowering sees the expression's own loops, where bounds are easiest to prove.
 Expr Emitter::lower_load(const Expr& load, std::vector<Fetch>& fetches) {
+  if (const auto offset = offset_of_number(writer_.problem(), load)) {
+    const std::string number = writer_.use_number(load.slot(), *offset);
+    return as_loaded(load.type(), {number, fmt::format("f32({})", number)});
+  }
   const Operand& operand = writer_.problem().inputs[load.slot()];
   const plan::Access access = plan::access_of(load, operand);
   const Expr offset = access.offset.at(lanes_.at);
   const Expr valid = access.valid.at(lanes_.at);
   if (valid == Expr::literal(false)) return Expr::literal(cast(false, load.type()));
-  const bool together = offset.kind() == Kind::integer && is_contiguous(offset.dim()) &&
+  const bool shared = !depends_on_lane(offset);
+  const bool together = offset.kind() == Kind::integer && (shared || is_contiguous(offset.dim())) &&
                         !depends_on_lane(valid) && !reads_memory(valid);
   if (!together)
     return Expr::load(load.slot(), load.type(), {access.offset, access.valid.cast_to(DType::i64)});
 
   const Dim first = at_first_lane(offset.dim());
-  const std::string type = fmt::format("Run<{}, {}>", operand.dtype(), lanes_.count);
+  const int count = shared ? 1 : lanes_.count;
+  const std::string type = fmt::format("Run<{}, {}>", operand.dtype(), count);
   std::string value =
-      fmt::format("load_run<{}, {}>({} + ({}), {})", lanes_.count, alignment_at(operand, first),
-                  writer_.use_input(load.slot()), print(first), print(lanes_.in_range));
+      fmt::format("load_run<{}, {}>({} + ({}), {})", count, alignment_at(operand, first),
+                  writer_.use_input(load.slot()), print(first), print(min(lanes_.in_range, count)));
   if (!valid.constant()) value = fmt::format("{} ? {} : {}{{}}", print_inline(valid), value, type);
-  fetches.push_back({type, fmt::format("run{}", fetches.size()), value});
-  return Expr::load(static_cast<int>(fetches.size()) - 1, load.type(), std::vector<Expr>());
+  const std::string name = fmt::format("run{}", fetches.size());
+  const std::string_view lane = shared ? "0" : "lane";
+  fetches.push_back({type, name, value});
+  return as_loaded(load.type(),
+                   {fmt::format("{}[{}]", name, lane), fmt::format("{}.as_float({})", name, lane)});
 }
 
-std::string Emitter::spell(const Expr& expr, const std::vector<std::string>& operands) {
+std::string Emitter::spell_cast(const Expr& cast, const Namer& name) {
+  if (const auto x = quantized_operand(cast))
+    return fmt::format("cast<{}>(Saturating{{{}}})", cast.target(), name(*x));
+  const Expr& source = cast.operands()[0];
+  if (cast.target() == DType::f32 && source.kind() == Kind::load && source.operands().empty())
+    return loaded_[source.slot()].as_float;
+  return fmt::format("cast<{}>({})", cast.target(), name(source));
+}
+
+std::string Emitter::spell_call(const Expr& call, const Namer& name) {
+  const Problem& problem = writer_.problem();
+  const std::span<const Expr> operands = call.operands();
+  if (call.type() == DType::f32) {
+    if (const auto x = silu_operand(call);
+        x && (problem.output.dtype() == DType::f16 || requantizes(problem)))
+      return fmt::format("fn::rough_silu({})", name(operands[*x]));
+    if (call.is_call(Fn::erf) && requantizes(problem)) {
+      const Expr& x = operands[0];
+      if (!x.is_call(Fn::divide) || !x.operands()[1].constant())
+        return fmt::format("fn::rough_erf({})", name(x));
+      return fmt::format("fn::rough_erf({} * (1 / {}))", name(x.operands()[0]), name(x.operands()[1]));
+    }
+    for (const size_t k : {1, 0}) {
+      if (!call.is_call(Fn::add) || !operands[k].is_call(Fn::multiply) || silu_operand(operands[k]) ||
+          !has_quantized_side(problem))
+        continue;
+      const std::span<const Expr> factors = operands[k].operands();
+      return fmt::format("fmaf({}, {}, {})", name(factors[0]), name(factors[1]), name(operands[1 - k]));
+    }
+  }
+  std::vector<std::string> names;
+  for (const Expr& operand : operands) names.push_back(name(operand));
+  return fmt::format("fn::{}({})", name_of(call.fn()), join(names, ", "));
+}
+
+std::string Emitter::spell(const Expr& expr, const Namer& name) {
   switch (expr.kind()) {
     case Kind::literal: return print_literal(expr.scalar());
     case Kind::integer: return fmt::format("i64({})", print(expr.dim()));
-    case Kind::cast: return fmt::format("cast<{}>({})", expr.target(), operands[0]);
+    case Kind::cast: return spell_cast(expr, name);
+    case Kind::call: return spell_call(expr, name);
     case Kind::load:
-      if (operands.empty()) return fmt::format("run{}[lane]", expr.slot());
-      return fmt::format("{} && {} ? widen({}[{}]) : 0", lane_exists(), operands[1],
-                         writer_.use_input(expr.slot()), operands[0]);
-    case Kind::call: break;
-    case Kind::result: throw internal_error("a result has no name here");
+      if (expr.operands().empty()) return loaded_[expr.slot()].value;
+      return fmt::format("{} && {} ? widen({}[{}]) : 0", lane_exists(), name(expr.operands()[1]),
+                         writer_.use_input(expr.slot()), name(expr.operands()[0]));
+    case Kind::result: break;
   }
-  const bool stored_roughly = writer_.problem().output.dtype() == DType::f16 && expr.type() == DType::f32;
-  if (const auto x = silu_operand(expr); x && stored_roughly)
-    return fmt::format("fn::rough_silu({})", operands[*x]);
-  return fmt::format("fn::{}({})", name_of(expr.fn()), join(operands, ", "));
+  throw internal_error("a result has no name here");
 }
 
 std::string Emitter::print_inline(const Expr& expr) {
-  std::vector<std::string> operands;
-  for (const Expr& operand : expr.operands()) operands.push_back(print_inline(operand));
-  return spell(expr, operands);
+  return spell(expr, [this](const Expr& operand) { return print_inline(operand); });
 }
 
+// A spelling may reach past its operands to theirs. The compiler drops the statements that go unused.
 Computation Emitter::compute(const Expr& root, std::string_view result_format) {
   Computation computation;
   const Expr lowered = rewrite(root, [&](const Expr& expr) {
@@ -161,19 +236,27 @@ Computation Emitter::compute(const Expr& root, std::string_view result_format) {
                        }).at(lanes_.at);
 
   std::unordered_map<Expr, std::string, Expr::Hash> names;
+  const Namer name = [&](const Expr& expr) { return names.at(expr); };
   for (const Expr& expr : post_order(lowered)) {
-    std::vector<std::string> operands;
-    for (const Expr& operand : expr.operands()) operands.push_back(names.at(operand));
-    std::string text = expr.kind() == Kind::result ? fmt::format(fmt::runtime(result_format), expr.slot())
-                                                   : spell(expr, operands);
-    if (!operands.empty()) {
-      const std::string name = fmt::format("t{}", names.size());
+    std::string text =
+        expr.kind() == Kind::result
+            ? fmt::format("{}({})", expr.type(), fmt::format(fmt::runtime(result_format), expr.slot()))
+            : spell(expr, name);
+    if (!expr.operands().empty()) {
+      const std::string variable = fmt::format("t{}", names.size());
       computation.statements +=
-          fmt::format("const {} {} = {};\n", expr.type(), name, std::exchange(text, name));
+          fmt::format("const {} {} = {};\n", expr.type(), variable, std::exchange(text, variable));
     }
     names.emplace(expr, std::move(text));
   }
-  computation.value = names.at(lowered);
+  computation.value = name(lowered);
+
+  // A store saturates several lanes at once.
+  const DType output = writer_.problem().output.dtype();
+  const std::optional<Expr> unsaturated = quantized_operand(lowered);
+  const bool saturates = unsaturated && lowered.target() == output;
+  computation.stored_value = saturates ? fmt::format("{{{}}}", name(*unsaturated)) : computation.value;
+  computation.stored_type = saturates ? "Saturating" : name_of(arithmetic_type(output));
   return computation;
 }
 
@@ -182,8 +265,8 @@ std::string Emitter::store(const Computation& computation) {
   const Dim offset = offset_of(std::span(lanes_.at).first(output.rank()), output.strides);
   // All lanes compute before any stores, since the compiler must assume that a store changes what they load.
   const std::string values =
-      fmt::format("{} values[{}];\n", arithmetic_type(output.dtype()), lanes_.count) +
-      for_each_lane(fmt::format("{}values[lane] = {};\n", computation.statements, computation.value));
+      fmt::format("{} values[{}];\n", computation.stored_type, lanes_.count) +
+      for_each_lane(fmt::format("{}values[lane] = {};\n", computation.statements, computation.stored_value));
   if (is_contiguous(offset)) {
     const Dim first = at_first_lane(offset);
     return values + fmt::format("store_run<{}>({} + ({}), values, {});\n", alignment_at(output, first),

@@ -31,6 +31,9 @@ struct Computation {
   std::vector<Fetch> fetches;
   std::string statements;  // For the body of the loop over `lane`.
   std::string value;
+  /// `value` as it is best stored, and its C++ type.
+  std::string stored_value;
+  std::string stored_type;
 
   [[nodiscard]] std::string fetch_statements() const;
 };
@@ -51,15 +54,30 @@ class Emitter {
   std::string print(const Dim& dim);
 
  private:
+  using Namer = std::function<std::string(const Expr&)>;
+
+  /// How a lane reads what was loaded before the loop over lanes.
+  struct Loaded {
+    std::string value;
+    std::string as_float;
+  };
+
   std::string print(const Atom& atom);
   std::string print_inline(const Expr& expr);
-  std::string spell(const Expr& expr, const std::vector<std::string>& operands);
+  std::string spell(const Expr& expr, const Namer& name);
+  std::string spell_cast(const Expr& cast, const Namer& name);
+  std::string spell_call(const Expr& call, const Namer& name);
+  Expr as_loaded(DType type, Loaded loaded);
   Expr lower_load(const Expr& load, std::vector<Fetch>& fetches);
   [[nodiscard]] bool is_contiguous(const Dim& offset) const;
 
   KernelWriter& writer_;
   Lanes lanes_;
+  std::vector<Loaded> loaded_;
 };
+
+/// The offset of the one element that `load` reads, if `KernelWriter::use_number` can pass it.
+std::optional<int64_t> offset_of_number(const Problem& problem, const Expr& load);
 
 std::string print_literal(const Scalar& value);
 

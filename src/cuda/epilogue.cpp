@@ -1,8 +1,87 @@
 #include "cuda/epilogue.h"
 
+#include <cstring>
+
+#include "base/numeric.h"
 #include "cuda/emitter.h"
+#include "cuda/narrowing.h"
+#include "ops/matmul.h"
 
 namespace camshaft::cuda {
+namespace {
+
+/// More would crowd out the sums.
+constexpr size_t most_tables = 4;
+
+/// The loads that read one word of a constant for each column.
+std::vector<Expr> table_loads(const Problem& problem, const Expr& epilogue) {
+  const int axis = problem.op.is<ops::MatMul>() ? problem.output.rank() - 1 : 1;
+  const Dim& columns = problem.output.shape()[axis];
+  std::vector<Expr> loads = post_order(epilogue);
+  std::erase_if(loads, [&](const Expr& load) {
+    if (load.kind() != Expr::Kind::load) return true;
+    const Operand& operand = problem.inputs[load.slot()];
+    if (!operand.constant || (operand.dtype() != DType::f32 && operand.dtype() != DType::i32) ||
+        columns == 1 || product(operand.shape()) != columns)
+      return true;
+    const plan::Access access = plan::access_of(load, operand);
+    return access.valid != Expr::literal(true) || access.offset != Expr(Dim::index(axis, columns));
+  });
+  if (loads.size() > most_tables) loads.erase(loads.begin() + most_tables, loads.end());
+  return loads;
+}
+
+Tensor pack_tables(const std::vector<Tensor>& tables, int64_t columns, int64_t width) {
+  const int64_t groups = tables[0].size() / columns;
+  Tensor packed(DType::u32, {groups, ceil_div(columns, width), std::ssize(tables), width});
+  uint32_t* to = packed.values<uint32_t>().data();
+  for (int64_t group = 0; group < groups; ++group) {
+    for (int64_t first = 0; first < columns; first += width) {
+      for (const Tensor& table : tables) {
+        std::memcpy(to, table.data() + 4 * (group * columns + first), 4 * std::min(width, columns - first));
+        to += width;
+      }
+    }
+  }
+  return packed;
+}
+
+/// The text for one of the structs that carry loaded runs to `finish`.
+struct Carrier {
+  std::string members;
+  std::string values;
+  std::string aliases;
+
+  Carrier(const std::vector<Fetch>& fetches, std::string_view parameter) {
+    for (const Fetch& fetch : fetches) {
+      members += fmt::format("{} {};\n", fetch.type, fetch.name);
+      values += fetch.value + ",\n";
+      aliases += fmt::format("const auto& {0} = {1}.{0};\n", fetch.name, parameter);
+    }
+  }
+};
+
+/// Gives the kernel its tables. Table k then goes by the name of result k + 1.
+std::vector<Fetch> write_tables(KernelWriter& writer, const std::vector<Expr>& loads, const Dim& columns,
+                                int width) {
+  std::vector<Tensor> tables;
+  std::vector<Fetch> fetches;
+  for (const Expr& load : loads) {
+    const Tensor& table = tables.emplace_back(writer.problem().inputs[load.slot()].constant.value());
+    fetches.push_back({fmt::format("Run<{}, kLanes>", table.dtype()), fmt::format("result{}", tables.size()),
+                       fmt::format("load_run<kLanes, 4 * kLanes>(reinterpret_cast<const {}*>(place) + {})",
+                                   table.dtype(), fetches.size() * width)});
+  }
+  writer.constant("kTables", std::ssize(tables));
+  if (tables.empty()) {
+    writer.absent("tables", DType::u32);
+  } else {
+    writer.prepared("tables", DType::u32, [=] { return pack_tables(tables, columns.value(), width); });
+  }
+  return fetches;
+}
+
+}  // namespace
 
 OutputSpace OutputSpace::of_pixels(const Shape& output, int64_t groups) {
   Shape pixels = output;
@@ -15,48 +94,64 @@ OutputSpace OutputSpace::of_pixels(const Shape& output, int64_t groups) {
           }};
 }
 
-void write_epilogue(KernelWriter& writer, const Expr& epilogue, const OutputSpace& space, int lanes) {
+void write_epilogue(KernelWriter& writer, const Expr& epilogue, const OutputSpace& space, int lanes,
+                    int panel_width) {
+  Expr body = with_narrow_integers(writer.problem(), epilogue);
+  const std::vector<Expr> tables =
+      panel_width > 0 ? table_loads(writer.problem(), body) : std::vector<Expr>();
+  const Carrier columns(write_tables(writer, tables, space.columns, panel_width), "columns");
+  body = rewrite(body, [&](const Expr& expr) {
+    const auto table = std::ranges::find(tables, expr);
+    return table == tables.end() ? expr
+                                 : Expr::result(static_cast<int>(table - tables.begin()) + 1, expr.type());
+  });
+
   const Dim first_column = Dim::index(3, ceil_div(space.columns, lanes)) * lanes;
   Emitter emitter(writer, {.variables = {"batch", "row", "run"},
                            .at = space.position(Dim::index(1, space.batches), Dim::index(2, space.rows),
                                                 first_column + Lanes::lane(lanes)),
                            .count = lanes,
                            .in_range = min(lanes, space.columns - first_column)});
-  const Computation computation = emitter.compute(epilogue, "result[lane]");
-  std::string members;
-  std::vector<std::string> values;
-  std::string aliases;
-  for (const Fetch& fetch : computation.fetches) {
-    members += fmt::format("{} {};\n", fetch.type, fetch.name);
-    values.push_back(fetch.value);
-    aliases += fmt::format("const auto& {0} = operands.{0};\n", fetch.name);
-  }
+  const Computation computation = emitter.compute(body, "result{}[lane]");
+  const Carrier operands(computation.fetches, "operands");
 
   writer.constant("kLanes", lanes);
+  writer.type("Sum", name_of(sum_type(writer.problem())));
   writer.append(fmt::format(R"(struct Epilogue {{
 struct Operands {{
-{members}}};
+{}}};
+struct Columns {{
+{}}};
 static __forceinline__ Operands fetch(const Arguments& args, int batch, int row, int column) {{
 const int run = u32(column) / kLanes;
-return {{{values}}};
+return {{{}}};
+}}
+static __forceinline__ Columns look_up(const u32* place) {{
+return {{{}}};
 }}
 static __forceinline__ void finish(const Arguments& args, int batch, int row, int column, const Operands& operands,
-                                   const f32 (&result)[kLanes]) {{
+                                   const Sum (&result0)[kLanes], const Columns& columns{}) {{
 const int run = u32(column) / kLanes;
-{aliases}{store}}}
+{}{}{}}}
 }};
 )",
-                            fmt::arg("members", members), fmt::arg("values", join(values, ",\n")),
-                            fmt::arg("aliases", aliases), fmt::arg("store", emitter.store(computation))));
+                            operands.members, columns.members, operands.values, columns.values,
+                            panel_width > 0 ? "" : " = {}", operands.aliases, columns.aliases,
+                            emitter.store(computation)));
 }
 
-double operand_registers(const Problem& problem, const Expr& epilogue) {
-  double registers = 0;
+EpilogueLoads EpilogueLoads::of(const Problem& problem, const Expr& epilogue) {
+  const std::vector<Expr> tables = table_loads(problem, epilogue);
+  EpilogueLoads loads = {static_cast<int>(tables.size())};
   for (const Expr& expr : post_order(epilogue)) {
-    if (expr.kind() == Expr::Kind::load)
-      registers += static_cast<double>(size_of(problem.inputs[expr.slot()].dtype())) / 4;
+    if (expr.kind() != Expr::Kind::load || std::ranges::count(tables, expr) > 0 ||
+        offset_of_number(problem, expr))
+      continue;
+    // One value that serves every element takes one register in all.
+    const double share = expr.index_mask() == 0 ? 1.0 / 32 : 1;
+    loads.registers += share * static_cast<double>(size_of(problem.inputs[expr.slot()].dtype())) / 4;
   }
-  return registers;
+  return loads;
 }
 
 }  // namespace camshaft::cuda

@@ -1,6 +1,10 @@
 #include "cuda/kernel.h"
 
 #include <algorithm>
+#include <bit>
+
+#include "ops/conv.h"
+#include "ops/matmul.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -21,6 +25,12 @@ bool needs_wide_offsets(const Operand& operand) {
 }
 
 }  // namespace
+
+const ops::Product* product_of(const Problem& problem) {
+  if (const auto* conv = problem.op.as<ops::Conv>()) return &conv->product;
+  const auto* matmul = problem.op.as<ops::MatMul>();
+  return matmul != nullptr ? &matmul->product : nullptr;
+}
 
 bool fits_int(const Dim& dim) {
   int64_t total = magnitude(dim.constant_part());
@@ -49,6 +59,11 @@ void KernelWriter::type(std::string_view name, std::string_view meaning) {
 void KernelWriter::number(std::string_view name, const Dim& value, bool wide) {
   const std::string_view type = wide ? "i64" : "int";
   if (value.is_constant()) {
+    if (!wide && !std::in_range<int32_t>(value.value())) {
+      throw model_error("on a GPU, a {} counts its {} in 32 bits, and here that is {}", problem_.op.name(),
+                        name, value)
+          .hint("run this model with --device cpu");
+    }
     known_sizes_ += fmt::format("  static constexpr {} {} = {};\n", type, name, value);
     return;
   }
@@ -122,6 +137,18 @@ std::string KernelWriter::use_output() {
   if (is_new("out"))
     pointer("out", name_of(problem_.output.dtype()), static_cast<int>(problem_.inputs.size()));
   return "args.out";
+}
+
+std::string KernelWriter::use_number(int slot, int64_t offset) {
+  const std::string name = fmt::format("number{}_{}", slot, offset);
+  const Scalar value = read_element(problem_.inputs[slot].constant.value(), offset);
+  const auto* const real = std::get_if<float>(&value);
+  if (is_new(name)) {
+    narrow_sizes_ += fmt::format("  {} {};\n", real != nullptr ? "f32" : "i32", name);
+    kernel_.launch.narrow_sizes.emplace_back(real != nullptr ? std::bit_cast<int32_t>(*real)
+                                                             : std::get<int64_t>(value));
+  }
+  return fmt::format("{}(args.{})", type_of(value), name);
 }
 
 std::string KernelWriter::use_symbol(const Atom& symbol) {

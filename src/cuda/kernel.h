@@ -6,6 +6,7 @@
 
 #include "cuda/launch.h"
 #include "cuda/target.h"
+#include "ops/product.h"
 #include "plan/tactic.h"
 
 namespace camshaft::cuda {
@@ -64,6 +65,9 @@ class KernelWriter {
   /// These give the C++ for what generated code reads, and declare it on first use.
   std::string use_input(int slot);
   std::string use_output();
+  /// One f32 or 32-bit integer of a constant input. As an argument it costs no load and no register, and
+  /// layers that differ only in it share a kernel.
+  std::string use_number(int slot, int64_t offset);
   std::string use_symbol(const Atom& symbol);
 
   /// Code that follows `Arguments`.
@@ -88,6 +92,11 @@ class KernelWriter {
   std::vector<std::pair<std::string, std::string>> scratch_;  // Names and pointees.
   bool has_passes_ = false;
 };
+
+/// Null unless the problem is a convolution or a matrix product.
+const ops::Product* product_of(const Problem& problem);
+
+inline bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
 
 /// Whether every value of `dim`, and each partial sum of its terms, fits an `int`.
 bool fits_int(const Dim& dim);

@@ -10,8 +10,6 @@
 namespace camshaft::cuda {
 namespace {
 
-constexpr int64_t element_bytes = 2;
-
 template <class T>
 void append(std::vector<std::byte>& bytes, const T& value) {
   const auto raw = std::as_bytes(std::span(&value, 1));
@@ -36,27 +34,31 @@ api::TensorMap encode_map(const TensorMapLayout& layout, const Sizes& sizes, api
   for (size_t axis = 0; axis < extents.size(); ++axis) {
     extents[axis] = std::max<int64_t>(layout.sizes[axis].evaluate(sizes), 1);
     if (axis == 0) continue;
-    strides[axis - 1] = std::max<int64_t>(layout.strides[axis - 1].evaluate(sizes) * element_bytes, 16);
+    strides[axis - 1] =
+        std::max<int64_t>(layout.strides[axis - 1].evaluate(sizes) * layout.element_bytes, 16);
     reach = std::max(reach, extents[axis] * strides[axis - 1]);
   }
   const auto width = static_cast<uint32_t>(layout.box_width);
   const auto rows = static_cast<uint32_t>(layout.box_rows);
-  const int swizzle = static_cast<int>(std::bit_width(width / 16));  // 1, 2, 3 for rows of 32, 64, 128 bytes.
+  const int swizzle = static_cast<int>(
+      std::bit_width(width * layout.element_bytes / 32));  // 1, 2, 3 for rows of 32, 64, 128 bytes.
+  const int type = layout.element_bytes == 1   ? api::tensor_map_u8
+                   : layout.element_bytes == 2 ? api::tensor_map_f16
+                                               : api::tensor_map_tf32;
 
   api::TensorMap map;
   if (layout.hops.empty()) {
     const std::array<uint32_t, 4> box = {width, rows, 1, 1};
     const std::array<uint32_t, 4> hops = {1, 1, 1, 1};
-    driver().encode_tiled(&map, api::tensor_map_f16, 4, address, extents.data(), strides.data(), box.data(),
-                          hops.data(), 0, swizzle, api::tensor_map_fetch_128_bytes, 0);
+    driver().encode_tiled(&map, type, 4, address, extents.data(), strides.data(), box.data(), hops.data(), 0,
+                          swizzle, api::tensor_map_fetch_128_bytes, 0);
   } else {
     const std::array first = {narrow(layout.first_corner[0], sizes), narrow(layout.first_corner[1], sizes)};
     const std::array last = {narrow(layout.last_corner[0], sizes), narrow(layout.last_corner[1], sizes)};
     const std::array<uint32_t, 4> hops = {1, static_cast<uint32_t>(layout.hops[0]),
                                           static_cast<uint32_t>(layout.hops[1]), 1};
-    driver().encode_im2col(&map, api::tensor_map_f16, 4, address, extents.data(), strides.data(),
-                           first.data(), last.data(), width, rows, hops.data(), 0, swizzle,
-                           api::tensor_map_fetch_128_bytes, 0);
+    driver().encode_im2col(&map, type, 4, address, extents.data(), strides.data(), first.data(), last.data(),
+                           width, rows, hops.data(), 0, swizzle, api::tensor_map_fetch_128_bytes, 0);
   }
   // Drivers up to 13.1 set a flag that makes the engine read beyond small tensors.
   if (driver().version <= 13010 && reach < 128 * 1024) map.opaque[1] &= ~(uint64_t{1} << 21);

@@ -12,9 +12,10 @@
 
 namespace camshaft::cuda {
 
-/// A tensor of FP16 as Hopper's copy engine sees it: four axes, innermost first.
+/// A tensor as Hopper's copy engine sees it: four axes, innermost first.
 struct TensorMapLayout {
   int operand = 0;
+  int element_bytes = 2;  // Elements of four are floats, which the copy rounds to TF32.
   Shape sizes;
   Shape strides;      // In elements, for all but the innermost axis.
   int box_width = 0;  // In elements. It is also the swizzle's width.
@@ -26,7 +27,7 @@ struct TensorMapLayout {
   std::vector<int> hops;
 
   void fields(auto& archive) {
-    archive(operand, sizes, strides, box_width, box_rows, first_corner, last_corner, hops);
+    archive(operand, element_bytes, sizes, strides, box_width, box_rows, first_corner, last_corner, hops);
   }
 };
 

@@ -12,7 +12,8 @@ using plan::is_index;
 void check_tensor_map(const TensorMapLayout& map, const Signature& signature) {
   const size_t window_axes = map.hops.empty() ? 0 : 2;
   expect_consistent(map.sizes.size() == 4 && map.strides.size() == 3 && map.hops.size() == window_axes &&
-                        map.first_corner.size() == window_axes && map.last_corner.size() == window_axes,
+                        map.first_corner.size() == window_axes && map.last_corner.size() == window_axes &&
+                        (map.element_bytes == 1 || map.element_bytes == 2 || map.element_bytes == 4),
                     "a tensor map");
   for (const Shape& sizes : {map.sizes, map.strides, map.first_corner, map.last_corner})
     check_stored(sizes, signature);

@@ -5,6 +5,8 @@
 #include <random>
 
 #include "base/numeric.h"
+#include "base/out_of_memory.h"
+#include "ir/saturation.h"
 #include "ops/map.h"
 
 namespace camshaft::cuda {
@@ -41,19 +43,29 @@ struct Footprint {
   }
 };
 
-/// Floats in [-1, 1], and integers small enough to be indices.
+/// Floats in [-1, 1], any bytes, and other integers small enough to be indices.
 Tensor random_pattern(DType dtype) {
   std::minstd_rand bits;  // NOLINT(cert-msc32-c,cert-msc51-cpp): trials should repeat.
-  std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype) ? 1 : 2);
+  std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype)  ? 1
+                                                                          : is_byte(dtype) ? 256
+                                                                                           : 2);
   Tensor values(DType::f32, {pattern_length});
   for (float& value : values.values<float>())
     value = is_float(dtype) ? uniform(bits) : std::floor(uniform(bits));
   return values.converted(dtype);
 }
 
+bool has_exact_statistics(const Nest& nest) {
+  return std::ranges::none_of(nest.statistics,
+                              [](const Statistic& each) { return is_float(each.element.type()); });
+}
+
 /// Whether a small change in a sum, as another order of adding brings, changes the result only slightly.
-bool is_smooth(const Nest& nest) {
-  if (nest.statistics.empty()) return true;
+/// A last saturation is left to the `Tolerance`.
+bool is_smooth(Nest nest) {
+  if (has_exact_statistics(nest)) return true;
+  if (nest.body.kind() == Expr::Kind::cast && size_of(nest.body.target()) == 1)
+    nest.body = saturated_operand(nest.body).value_or(nest.body);
   return std::ranges::all_of(post_order(nest.expressions()), [](const Expr& expr) {
     if (expr.kind() == Expr::Kind::cast)
       return (is_float(expr.target()) && !is_small(expr.target())) || !is_float(expr.operands()[0].type());
@@ -64,6 +76,26 @@ bool is_smooth(const Nest& nest) {
            (expr.fn() == Fn::divide && expr.operands()[1].constant());
   });
 }
+
+/// How far an element may lie from the general tactic's.
+struct Tolerance {
+  float relative = 0;
+  float absolute = 0;
+
+  /// `scale` is the size of a typical element.
+  static Tolerance of(const Problem& problem, float scale) {
+    const DType output = problem.output.dtype();
+    if (!is_float(output))
+      return {
+          0, problem.op.has_nest() && !has_exact_statistics(problem.nest()) && is_byte(output) ? 1.0F : 0.0F};
+    // The general tactic does not round to TF32, and tensor cores sum FP8 with fewer bits than FP32 has.
+    const ops::Product* const product = product_of(problem);
+    const bool coarse = product != nullptr && (product->may_use_tf32 || is_small(product->operands));
+    const float error = coarse || output == DType::bf16 ? 2e-2F : 4e-3F;
+    if (output == DType::f8e4m3fn) return {0x1p-3F + error, 0x1p-9F + error * scale};  // One step more.
+    return {error, error * scale};
+  }
+};
 
 /// What kernels/compare.cuh counts.
 struct Tally {
@@ -87,6 +119,15 @@ struct TrialGround::Equipment {
   std::map<DType, Tensor> patterns;
   std::map<DType, Function> comparisons;
 
+  /// Each block has grown to the most that any trial asked of it, which together may be more than one needs.
+  void release_if_short() {
+    constexpr size_t plenty = size_t{2} << 30;
+    if (std::min(Allowance::left(), free_device_bytes()) >= plenty) return;
+    for (auto* blocks : {&inputs, &constants, &scratch}) blocks->clear();
+    expected.release();
+    got.release();
+  }
+
   void upload(DeviceMemory& memory, std::span<const std::byte> bytes) const {
     driver().upload(memory.reserve(bytes.size(), "a trial's weights"), bytes.data(), bytes.size(),
                     stream.get());
@@ -104,13 +145,13 @@ struct TrialGround::Equipment {
       driver().copy(address + filled, address, std::min(filled, bytes - filled), stream.get());
   }
 
-  Tally compare(DType dtype, const DeviceMemory& candidate, int64_t count, float tolerance, float scale) {
+  Tally compare(DType dtype, const DeviceMemory& candidate, int64_t count, Tolerance tolerance) {
     const Kernel kernel = comparison_kernel(dtype);
     if (!comparisons.contains(dtype))
       comparisons.try_emplace(dtype, store.binary_of(kernel.source), kernel.launch);
     std::vector<Tally> parts(size_t{compare_blocks} * compare_threads);
     const size_t bytes = std::span(parts).size_bytes();
-    upload(bounds, std::as_bytes(std::span<const float, 2>({tolerance, scale})));
+    upload(bounds, std::as_bytes(std::span<const float, 2>({tolerance.relative, tolerance.absolute})));
     Call call;
     call.bind(kernel.launch, comparisons.at(dtype).handle(), {count},
               std::array{candidate.address(), expected.address(), bounds.address(),
@@ -138,6 +179,7 @@ class DeviceTrial final : public plan::Trial {
         kernel_of_(std::move(kernel_of)),
         output_(problem.output, problem.usual) {
     const auto scope = equipment_.context().enter();
+    equipment_->release_if_short();
     for (size_t slot = 0; slot < problem.inputs.size(); ++slot) {
       const Operand& input = problem.inputs[slot];
       const Footprint footprint(input, problem.usual);
@@ -146,10 +188,10 @@ class DeviceTrial final : public plan::Trial {
       inputs_.push_back(input.constant ? 0 : footprint.first_in(equipment_->inputs[slot]));
     }
     const Function function(equipment_->store.binary_of(general.source), general.launch);
-    run(general, function, equipment_->expected);
-    const Tally tally =
-        equipment_->compare(problem.output.dtype(), equipment_->expected, output_.count, 0, 0);
-    scale_ = tally.magnitude / std::max(tally.finite, 1.0F);
+    bind(general, function, equipment_->expected).enqueue(equipment_->stream.get(), false);
+    equipment_->got.reserve(output_.bytes(), "a trial's output");
+    const Tally tally = equipment_->compare(problem.output.dtype(), equipment_->expected, output_.count, {});
+    tolerance_ = Tolerance::of(problem, tally.magnitude / std::max(tally.finite, 1.0F));
     // Next to a jump or a pole, another order of adding may rightly give another result.
     constexpr double rough_share = 0.02;
     if (problem.op.has_nest() && !is_smooth(problem.nest()))
@@ -160,20 +202,24 @@ class DeviceTrial final : public plan::Trial {
     const auto scope = equipment_.context().enter();
     const Kernel kernel = kernel_of_(candidate);
     const Function function(equipment_->store.binary_of(kernel.source), kernel.launch);
-    const Call call = run(kernel, function, equipment_->got);
+    const Call call = bind(kernel, function, equipment_->got);
+    const double first_ms = equipment_->stopwatch.time_once(call);
 
-    const DType dtype = problem_.output.dtype();
-    const float tolerance = dtype == DType::bf16 ? 2e-2F : 4e-3F;
-    const Tally tally = equipment_->compare(dtype, equipment_->got, output_.count, tolerance, scale_);
+    const Tally tally =
+        equipment_->compare(problem_.output.dtype(), equipment_->got, output_.count, tolerance_);
     if (tally.misplaced > 0)
       throw device_error("it missed its output, or wrote beside it, in {} places", tally.misplaced);
     if (tally.different > allowed_)
       throw device_error("{} elements differ from the general tactic's", tally.different);
+    // No warming up would save it. It has been checked all the same, since its time is cached.
+    constexpr double warming_ms = 2;
+    if (first_ms > 2 * time_to_beat + warming_ms) return first_ms;
     return equipment_->stopwatch.time(call, equipment_->overlap, time_to_beat);
   }
 
  private:
-  Call run(const Kernel& kernel, const Function& function, DeviceMemory& output) {
+  /// Blanks the output, and uploads the weights.
+  Call bind(const Kernel& kernel, const Function& function, DeviceMemory& output) {
     driver().fill(output.reserve(output_.bytes(), "a trial's output"), 0xff, output_.bytes(),
                   equipment_->stream.get());
     std::vector<api::Pointer> operands = inputs_;
@@ -188,7 +234,6 @@ class DeviceTrial final : public plan::Trial {
           equipment_->scratch[i].reserve(problem_.at_usual(kernel.scratch[i]), "a trial's scratch"));
     Call call;
     call.bind(kernel.launch, function.handle(), problem_.usual, operands);
-    call.enqueue(equipment_->stream.get(), false);
     return call;
   }
 
@@ -197,7 +242,7 @@ class DeviceTrial final : public plan::Trial {
   std::function<Kernel(size_t)> kernel_of_;
   Footprint output_;
   std::vector<api::Pointer> inputs_;
-  float scale_ = 0;
+  Tolerance tolerance_;
   double allowed_ = 0;
 };
 
@@ -224,7 +269,11 @@ TrialGround::~TrialGround() = default;
 
 std::unique_ptr<plan::Trial> TrialGround::start(const Problem& problem, const Kernel& general,
                                                 std::function<Kernel(size_t)> kernel_of) {
-  return std::make_unique<DeviceTrial>(*equipment_, problem, general, std::move(kernel_of));
+  try {
+    return std::make_unique<DeviceTrial>(*equipment_, problem, general, std::move(kernel_of));
+  } catch (const OutOfMemory&) {
+    return nullptr;
+  }
 }
 
 }  // namespace camshaft::cuda

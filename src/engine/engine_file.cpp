@@ -56,6 +56,12 @@ StoredPlan read_plan(ByteReader& reader) {
     plan::expect_consistent(segment.step_count <= steps_left, "a segment's count of steps");
     steps_left -= segment.step_count;
   }
+  const Summary& summary = plan.summary;
+  plan::expect_consistent(summary.partitions.size() == (summary.is_program ? summary.segments.size() : 1),
+                          "the tiling");
+  for (size_t k = 0; k < summary.partitions.size(); ++k)
+    check_stored(summary.partitions[k],
+                 summary.is_program ? summary.segments[k].signature : summary.signature);
   return plan;
 }
 

@@ -7,7 +7,7 @@
 #include "base/parallel.h"
 #include "cuda/installed_compiler.h"
 #include "cuda/tactics/tactics.h"
-#include "support/harness.h"
+#include "support/tactic_cases.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -44,6 +44,20 @@ std::vector<Sample> samples_for(const Target& target, const std::vector<testing:
   return samples;
 }
 
+void expect_clean(const std::vector<Sample>& samples, const Nvrtc& compiler, const Target& target) {
+  run_jobs(samples.size(), available_cores(), [&](size_t i) {
+    SCOPED_TRACE(samples[i].label);
+    Binary binary;
+    ASSERT_NO_THROW(binary = compiler.compile(samples[i].source, target.sm));
+    if (compiler.knows(target.sm)) {
+      EXPECT_THAT(binary.log, HasSubstr(" 0 bytes spill stores, 0 bytes spill loads"));
+      EXPECT_THAT(binary.log, Not(HasSubstr("Performance Loss")));
+    } else {
+      EXPECT_THAT(std::string(binary.image.text()), HasSubstr(".entry"));  // PTX, for the driver to finish.
+    }
+  });
+}
+
 class Compiles : public ::testing::TestWithParam<std::tuple<std::string, std::string>> {};
 
 TEST_P(Compiles, EveryFamilyWithoutSpills) {
@@ -57,23 +71,45 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
 
   std::set<std::string> families;
   for (const Sample& sample : samples) families.insert(sample.tactic);
-  std::set<std::string> expected = {"loops",       "window",     "plain",     "stem",     "mma",
-                                    "sort",        "scan",       "scatter",   "suppress", "roi_align",
-                                    "determinant", "recurrence", "delta_rule"};
+  std::set<std::string> expected = {"loops",       "window",     "plain",      "stem",     "mma",
+                                    "sort",        "scan",       "scatter",    "suppress", "roi_align",
+                                    "determinant", "recurrence", "delta_rule", "stencil"};
   if (target.sm == 90) expected.insert("wgmma");
   EXPECT_EQ(families, expected);
 
-  run_jobs(samples.size(), available_cores(), [&](size_t i) {
-    SCOPED_TRACE(samples[i].label);
-    Binary binary;
-    ASSERT_NO_THROW(binary = compiler->compile(samples[i].source, target.sm));
-    if (compiler->knows(target.sm)) {
-      EXPECT_THAT(binary.log, HasSubstr(" 0 bytes spill stores, 0 bytes spill loads"));
-      EXPECT_THAT(binary.log, Not(HasSubstr("Performance Loss")));
-    } else {
-      EXPECT_THAT(std::string(binary.image.text()), HasSubstr(".entry"));  // PTX, for the driver to finish.
-    }
-  });
+  expect_clean(samples, *compiler, target);
+}
+
+/// The instructions for 8-bit types differ from one architecture and compiler to the next. `wgmma` is spelled
+/// by its tactic, so that takes real kernels.
+TEST_P(Compiles, EveryTypeOfFactor) {
+  const auto& [folder, architecture] = GetParam();
+  const std::optional<Nvrtc> compiler = installed_compiler(folder);
+  if (!compiler) GTEST_SKIP() << "skipped: .venv/" << folder << " is missing; `make test` installs it";
+  const Target target = target_named(architecture);
+  std::vector<Sample> samples = {{.label = "intrinsics", .source = R"(#include "functions.cuh"
+    extern "C" __global__ void all(Words<4> a, f32* reals, i32* integers, i8* bytes, f8e4m3fn* codes) {
+      mma_16x8<i8, i8>(integers, a, a.at[0], dot_bytes<u8, i8>(a.at[0], a.at[1], 0));
+      mma_16x8<u8, i8>(integers, a, a.at[1], convert<u8>(Saturating{reals[9]}));
+      mma_16x8<f8e4m3fn, f8e4m3fn>(reals, a, a.at[0], a.at[1]);
+      if constexpr (__CUDA_ARCH__ >= 800) {
+        mma_16x8<bf16, bf16>(reals, a, pack_bfloats(reals[4], reals[5]), 0);
+        mma_16x8<f32, f32>(reals, a, round_to_tf32(a.at[0]), 0);
+      }
+      const Saturating values[] = {{reals[0]}, {reals[1]}, {reals[2]}, {load_run<4, 4>(codes)[3]}};
+      store_run<4>(bytes, values);
+      store_run<4>(codes, values);
+    })"}};
+  testing::Cases cases;
+  testing::add_quantized_cases(cases);
+  std::set<DType> seen;
+  for (const testing::TacticCase& test : cases) {
+    const Offers offers = offer_wgmma_product(test.problem, target);
+    if (!offers.list.empty() && seen.insert(test.problem.inputs[0].dtype()).second)
+      samples.push_back({.label = test.name, .source = offers.list[0].make().source});
+  }
+  EXPECT_EQ(seen.size(), target.sm == 90 ? 5 : 0);
+  expect_clean(samples, *compiler, target);
 }
 
 std::string name_of_test(const ::testing::TestParamInfo<Compiles::ParamType>& test) {

@@ -25,6 +25,13 @@ Tensor random_tensor(DType dtype, std::vector<int64_t> shape, unsigned seed, dou
   return wide.converted(dtype);
 }
 
+Tensor random_bytes(DType dtype, std::vector<int64_t> shape, unsigned seed) {
+  std::mt19937 bits(seed);
+  Tensor bytes(dtype, std::move(shape));
+  std::generate_n(bytes.data(), bytes.bytes(), [&] { return static_cast<std::byte>(bits()); });
+  return bytes;
+}
+
 std::vector<double> values_of(const Tensor& tensor) {
   const Tensor wide = tensor.converted(DType::f64);
   return {wide.values<double>().begin(), wide.values<double>().end()};

@@ -14,6 +14,8 @@ namespace camshaft::testing {
 Tensor tensor_of(DType dtype, std::vector<int64_t> shape, const std::vector<double>& values);
 /// Floats in [-scale, scale], integers in [0, 7], or bools.
 Tensor random_tensor(DType dtype, std::vector<int64_t> shape, unsigned seed, double scale = 1);
+/// Any value of i8 or u8.
+Tensor random_bytes(DType dtype, std::vector<int64_t> shape, unsigned seed);
 std::vector<double> values_of(const Tensor& tensor);
 
 /// Types and shapes are equal, integers are equal, and each float is within `tolerance * (1 + |expected|)`.

@@ -12,8 +12,8 @@ __forceinline__ bool is_untouched(const T* element) {
 
 extern "C" __global__ void __launch_bounds__(kThreads) compare(const __grid_constant__ Arguments args) {
   constexpr bool kRounds = kIsFloat<Wide<Element>>;
-  const float tolerance = args.bounds[0];
-  const float scale = args.bounds[1];
+  const float relative = args.bounds[0];
+  const float absolute = args.bounds[1];
   const int thread = blockIdx.x * kThreads + threadIdx.x;
   float magnitude = 0;
   float finite = 0;
@@ -29,11 +29,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) compare(const __grid_cons
       magnitude += is_finite ? size : 0;
       finite += is_finite;
       const bool same = got == expected || (got != got && expected != expected);
-      different += !same && !(is_finite && fn::abs(got - expected) <= tolerance * (size + scale));
+      different += !same && !(is_finite && fn::abs(got - expected) <= relative * size + absolute);
       if (got != got || expected != expected)
         misplaced += is_untouched(args.got + i) != is_untouched(args.expected + i);
     } else {
-      different += got != expected;
+      different += got != expected && !(kIsByte<Element> && fn::abs(f32(got) - f32(expected)) <= absolute);
     }
   }
   const float tally[] = {magnitude, finite, different, misplaced};

@@ -40,6 +40,34 @@ __forceinline__ To convert(From value) {
   }
 }
 
+/// A value that is converted as src/ir/saturation.h defines, to `i8`, `u8` or `f8e4m3fn`.
+struct Saturating {
+  f32 value;
+};
+
+/// The two bytes, with the low half of `above` above them.
+template <class To>
+__forceinline__ u32 pack_saturated(Saturating low, Saturating high, u32 above) {
+  if constexpr (kIsByte<To>) {
+    return pack_bytes<To>(low.value, high.value, above);
+  } else if constexpr (__CUDA_ARCH__ >= 890) {
+    return above << 16 | pack_fp8(low.value, high.value);
+  } else {
+    const auto code = [](f32 x) { return To::code_of(min_keeping_nan(max_keeping_nan(x, -448), 448)); };
+    return above << 16 | code(high.value) << 8 | code(low.value);
+  }
+}
+
+template <class To>
+__forceinline__ To convert(Saturating value) {
+  const u8 byte = pack_saturated<To>(value, {}, 0);
+  if constexpr (kIsByte<To>) {
+    return byte;
+  } else {
+    return {byte};
+  }
+}
+
 template <class To, class From>
 __forceinline__ Wide<To> cast(From value) {
   return widen(convert<To>(value));
@@ -63,10 +91,22 @@ struct Run {
       return kSame<T, f64> ? T(double_from_bits(bits)) : T(bits);
     } else if constexpr (kSame<T, bf16>) {
       return widen(bf16{u16(word >> shift(lane))});
+    } else if constexpr (kSame<T, f8e4m3fn>) {
+      const u32 halves = halves_of_fp8(word >> shift(lane & ~1));
+      return lane % 2 == 0 ? low_half(halves) : high_half(halves);
     } else if constexpr (kIsSmall<T>) {
       return T{u8(word >> shift(lane))}.number();
     } else {
       return T(Either<kSame<T, bool>, u8, T>(word >> shift(lane)));
+    }
+  }
+
+  /// A byte goes into the mantissa of 1.5 * 2^23, which is four times as fast as converting it.
+  __forceinline__ f32 as_float(int lane) const {
+    if constexpr (kIsByte<T>) {
+      return float_from_bits(dot_bytes<T, u8>(words[lane / 4], 1u << shift(lane), 0x4b400000)) - 0x1.8p23f;
+    } else {
+      return (*this)[lane];
     }
   }
 
@@ -115,8 +155,8 @@ __forceinline__ Run<T, kCount> load_run(const T* from, int count = kCount) {
 }
 
 /// Converts and writes the first `count` values, and touches nothing beyond them.
-template <int kAlignment, class T, int kCount>
-__forceinline__ void store_run(T* to, const Wide<T> (&values)[kCount], int count = kCount) {
+template <int kAlignment, class T, class Value, int kCount>
+__forceinline__ void store_run(T* to, const Value (&values)[kCount], int count = kCount) {
   constexpr int kWidth = smaller(smaller(kAlignment, 16), Run<T, kCount>::kBytes) / 4;
   if constexpr (kWidth > 0) {
     if (count == kCount) {
@@ -125,6 +165,12 @@ __forceinline__ void store_run(T* to, const Wide<T> (&values)[kCount], int count
       for (int lane = 0; lane < kCount; ++lane) {
         if constexpr (kSame<T, f16>) {
           run.words[lane / 2] = pack_halves(values[lane & ~1], values[lane | 1]);
+        } else if constexpr (kSame<T, bf16> && __CUDA_ARCH__ >= 800) {
+          run.words[lane / 2] = pack_bfloats(values[lane & ~1], values[lane | 1]);
+        } else if constexpr (kSame<Value, Saturating>) {
+          const Value* const four = values + (lane & ~3);
+          if (lane % 4 == 0)
+            run.words[lane / 4] = pack_saturated<T>(four[0], four[1], pack_saturated<T>(four[2], four[3], 0));
         } else {
           run.put(lane, convert<T>(values[lane]));
         }

@@ -9,10 +9,11 @@
 template <int kSlabs, int kColumns>
 struct Fragments {
   static constexpr int kRunsPerRow = kColumns / (4 * kLanes);
-  static constexpr int kRuns = kSlabs * 2 * kRunsPerRow;
+  static constexpr int kRows = 2 * kSlabs;
+  static constexpr int kRuns = kRows * kRunsPerRow;
   using Operands = Epilogue::Operands[kRuns];
 
-  float sums[kSlabs][kColumns / 2];
+  Sum sums[kSlabs][kColumns / 2];
   int rows[kSlabs][2];  // Of the output; negative where there is none.
   int batch;
   int first_column;
@@ -23,7 +24,7 @@ struct Fragments {
     return (run % kRunsPerRow * 4 + threadIdx.x % 4) * kLanes;
   }
 
-  __forceinline__ float& sum(int run, int lane) {
+  __forceinline__ Sum& sum(int run, int lane) {
     const int half = run / kRunsPerRow % 2;
     return sums[run / kRunsPerRow / 2][run % kRunsPerRow * 2 * kLanes + lane / 2 * 4 + half * 2 + lane % 2];
   }
@@ -32,28 +33,29 @@ struct Fragments {
   /// Slab s starts `s * spacing` rows after `first_row`.
   __forceinline__ void set_rows(const Arguments& args, int first_row, int spacing) {
 #pragma unroll
-    for (int i = 0; i < 2 * kSlabs; ++i) {
+    for (int i = 0; i < kRows; ++i) {
       const int row = first_row + i / 2 * spacing + row_in_slab(i % 2);
       rows[i / 2][i % 2] = row < args.rows ? row : -1;
     }
   }
 
   /// Starting from the bias saves adding it later. `bias` points at this warp's first column.
-  __forceinline__ void start(const f32* bias, bool with_bias) {
+  __forceinline__ void start(const Sum* bias, bool with_bias) {
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
       const auto values =
-          with_bias ? load_run<kLanes, kLanes * 4>(bias + column_in_tile(run)) : Run<f32, kLanes>{};
+          with_bias ? load_run<kLanes, kLanes * 4>(bias + column_in_tile(run)) : Run<Sum, kLanes>{};
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) sum(run, lane) = values[lane];
     }
   }
 
   /// Starts the epilogue's loads. Clamping in place of branching lets them all be in flight at once.
-  __forceinline__ void fetch(const Arguments& args, Operands& operands, int first_run = 0,
+  __forceinline__ void fetch(const Arguments& args, Operands& operands, int first = 0,
                              int count = kRuns) const {
 #pragma unroll
-    for (int run = first_run; run < first_run + count; ++run) {
+    for (int nth = first; nth < first + count; ++nth) {
+      const int run = nth_run(nth);
       const int column = first_column + column_in_tile(run);
       const int last = (args.columns - 1) / kLanes * kLanes;
       operands[run] =
@@ -61,28 +63,35 @@ struct Fragments {
     }
   }
 
-  /// Applies the epilogue and stores the runs that `owns` accepts. Unless `kFetched`, it loads a row at a
-  /// time.
+  /// Applies the epilogue and stores the runs that `owns` accepts. Unless `kFetched`, it loads a row's worth
+  /// at a time. `tables` points at this warp's first column.
   template <bool kFetched, class Owns>
-  __forceinline__ void finish(const Arguments& args, Operands& operands, Owns owns) {
+  __forceinline__ void finish(const Arguments& args, const u32* tables, Operands& operands, Owns owns) {
+    Epilogue::Columns columns;
 #pragma unroll
-    for (int run = 0; run < kRuns; ++run) {
-      if (!kFetched && run % kRunsPerRow == 0) fetch(args, operands, run, kRunsPerRow);
+    for (int nth = 0; nth < kRuns; ++nth) {
+      const int run = nth_run(nth);
+      if (!kFetched && nth % kRunsPerRow == 0) fetch(args, operands, nth, kRunsPerRow);
+      if (nth % kRows == 0) columns = Epilogue::look_up(tables + column_in_tile(run));
       const int column = first_column + column_in_tile(run);
-      float values[kLanes];
+      Sum values[kLanes];
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) values[lane] = sum(run, lane);
       if (owns(run) && row(run) >= 0 && (is_whole(args) || column < args.columns))
-        Epilogue::finish(args, batch, row(run), column, operands[run], values);
+        Epilogue::finish(args, batch, row(run), column, operands[run], values, columns);
     }
   }
 
   template <bool kFetched>
-  __forceinline__ void finish(const Arguments& args, Operands& operands) {
-    finish<kFetched>(args, operands, [](int) { return true; });
+  __forceinline__ void finish(const Arguments& args, const u32* tables, Operands& operands) {
+    finish<kFetched>(args, tables, operands, [](int) { return true; });
   }
 
  private:
+  /// Runs are finished along rows, or down columns if those have entries in tables to share.
+  static constexpr int nth_run(int nth) {
+    return kTables == 0 ? nth : nth % kRows * kRunsPerRow + nth / kRows;
+  }
   static __forceinline__ bool is_whole(const Arguments& args) { return args.columns % kTileN == 0; }
 };
 

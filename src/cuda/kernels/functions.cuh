@@ -68,6 +68,12 @@ __forceinline__ f64 sigmoid(f64 a) { return 1 / (1 + exp(-a)); }
 /// `a * sigmoid(a)` to FP16's precision, with one special-function instruction instead of two.
 __forceinline__ f32 rough_silu(f32 a) { return fmaf(0.5f * a, rough_tanh(0.5f * a), 0.5f * a); }
 
+/// Within 0.001 of `erf`, in four instructions.
+__forceinline__ f32 rough_erf(f32 a) { return rough_tanh(a * fmaf(a * a, 0.10091f, 1.1283792f)); }
+
+__forceinline__ f32 multiply_add(f32 a, f32 b, f32 c) { return fmaf(a, b, c); }
+__forceinline__ i32 multiply_add(i32 a, i32 b, i32 c) { return u32(a) * u32(b) + u32(c); }
+
 template <class T>
 __forceinline__ bool would_trap(T divisor) {
   return divisor == 0 || (kSame<T, i64> && divisor == T(-1));

@@ -116,6 +116,12 @@ __forceinline__ void pin(float (&sums)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+f"(sums[i])::"memory");
 }
 
+template <int kCount>
+__forceinline__ void pin(i32 (&sums)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(sums[i])::"memory");
+}
+
 __forceinline__ void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __forceinline__ void commit_wgmmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -124,9 +130,10 @@ __forceinline__ void wait_for_wgmmas() {
   asm volatile("wgmma.wait_group.sync.aligned %0;" ::"n"(kPending) : "memory");
 }
 
-/// Adds the product of a 64x16 and a 16xN tile, given by descriptors, to the N / 2 sums of each thread. The
-/// instruction names every register, so the launcher spells out the two macros for its N.
-template <int kCount>
-__forceinline__ void wgmma(float (&sums)[kCount], u64 a, u64 b) {
+/// Adds the product of 64 rows and N columns, each 32 bytes deep and given by descriptors, to the N / 2 sums
+/// of each thread. The instruction names every register, so the launcher spells out the two macros for its N
+/// and its types.
+template <class Left, class Right, class Sum, int kCount>
+__forceinline__ void wgmma(Sum (&sums)[kCount], u64 a, u64 b) {
   asm volatile(WGMMA_INSTRUCTION : WGMMA_SUMS(sums) : "l"(a), "l"(b));
 }

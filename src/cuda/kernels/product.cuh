@@ -25,6 +25,10 @@ __forceinline__ Tile locate_tile(const Arguments& args, u32 number) {
           (kGrouped ? inner : 0) * args.column_tiles + column_tile};
 }
 
+__forceinline__ const u32* tables_of(const Arguments& args, const Tile& tile) {
+  return args.tables + tile.panel * (kTables * kTileN);
+}
+
 /// The corner of an output pixel's window, which may lie in the padding.
 struct Corner {
   int image;

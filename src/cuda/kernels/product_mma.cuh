@@ -1,15 +1,17 @@
 // Convolution and matrix product on the tensor cores of any GPU since Turing. All threads copy into a ring of
 // stages, and each warp multiplies its own part of the tile with `mma.sync`.
+//
+// The launcher provides `Left` and `Right`, the types of the factors. Only the instruction tells them apart.
 #include "fragments.cuh"
 #include "product.cuh"
 
 constexpr int kWarpsN = kThreads / kWarp / kWarpsM;
 constexpr int kSlabs = kTileM / kWarpsM / 16;
 constexpr int kWarpColumns = kTileN / kWarpsN;
-constexpr int kRowBytes = kTileK * sizeof(f16);
+constexpr int kRowBytes = kTileK * sizeof(Left);
 
 // A thread copies the same 16 bytes of every `kRowsPerPass`-th row.
-constexpr int kChunk = 8;
+constexpr int kChunk = 16 / sizeof(Left);
 constexpr int kRowsPerPass = kThreads / (kTileK / kChunk);
 constexpr int kLeftPasses = ceil_div(kTileM, kRowsPerPass);
 
@@ -36,7 +38,7 @@ __forceinline__ void load_left(const Arguments& args, Stage& stage, const LeftRo
   for (int pass = 0; pass < kLeftPasses; ++pass) {
     if (kTileM % kRowsPerPass != 0 && row_of_pass(pass) >= kTileM) break;
     copy_async(stage.left + place_of_pass(pass), args.a + rows[pass].at(args, tap),
-               rows[pass].readable<kChunk>(args, tap) * sizeof(f16));
+               rows[pass].readable<kChunk>(args, tap) * sizeof(Left));
   }
 }
 
@@ -52,9 +54,20 @@ __forceinline__ void load_right(const Arguments& args, Stage& stage, const Tile&
       const int depth = depth_of_thread(step);
       copy_async(stage.right + place_of_pass(pass),
                  args.b + right_offset(args, tile, row_of_pass(pass), depth),
-                 larger(smaller(args.channels - depth, kChunk), 0) * sizeof(f16));
+                 larger(smaller(args.channels - depth, kChunk), 0) * sizeof(Right));
     }
   }
+}
+
+/// Packed weights were rounded beforehand.
+template <bool kIsRounded>
+__forceinline__ Words<4> load_fragments(const char* row) {
+  Words<4> fragments = load_matrices(row);
+  if constexpr (kSame<Left, f32> && !kIsRounded) {
+#pragma unroll
+    for (u32& word : fragments.at) word = round_to_tf32(word);
+  }
+  return fragments;
 }
 
 __forceinline__ void multiply(const Stage& stage, Sums& sums, int first_row, int first_column) {
@@ -67,14 +80,14 @@ __forceinline__ void multiply(const Stage& stage, Sums& sums, int first_row, int
     Words<4> a[kSlabs];
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab)
-      a[slab] = load_matrices(left + (first_row + slab * 16) * kRowBytes);
+      a[slab] = load_fragments<false>(left + (first_row + slab * 16) * kRowBytes);
 #pragma unroll
     for (int column = 0; column < kWarpColumns; column += 16) {
-      const Words<4> b = load_matrices(right + (first_column + column) * kRowBytes);
+      const Words<4> b = load_fragments<kPacked>(right + (first_column + column) * kRowBytes);
 #pragma unroll
       for (int slab = 0; slab < kSlabs; ++slab) {
-        mma_16x8x16(&sums.sums[slab][column / 2], a[slab], b.at[0], b.at[1]);
-        mma_16x8x16(&sums.sums[slab][column / 2 + 4], a[slab], b.at[2], b.at[3]);
+        mma_16x8<Left, Right>(&sums.sums[slab][column / 2], a[slab], b.at[0], b.at[1]);
+        mma_16x8<Left, Right>(&sums.sums[slab][column / 2 + 4], a[slab], b.at[2], b.at[3]);
       }
     }
   }
@@ -125,5 +138,5 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     spent = stage;
     stage = stage + 1 == kStages ? 0 : stage + 1;
   }
-  sums.finish<kFetchEarly>(args, operands);
+  sums.finish<kFetchEarly>(args, tables_of(args, tile) + first_column, operands);
 }

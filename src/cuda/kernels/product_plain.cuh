@@ -1,5 +1,5 @@
-// Convolution and matrix product in true FP32, for any strides. Each thread sums a few 4x4 patches of the
-// tile; the next step's loads wait in registers while it does.
+// Convolution and matrix product in true FP32 or in 32-bit integers, for any strides. Each thread sums a few
+// 4x4 patches of the tile; the next step's loads wait in registers while it does.
 //
 // The launcher provides `Operand`, the type that both factors are rounded to.
 #include "product.cuh"
@@ -15,15 +15,15 @@ constexpr int kLeftPasses = kTileM / kRowsPerPass;
 constexpr int kRightPasses = kTileK * kTileN / kPatch / kThreads;
 
 struct alignas(16) Stage {
-  float left[kTileK][kTileM + kPatch];  // The extra columns spread a transposing store over the banks.
-  float right[kTileK * kTileN];
+  Sum left[kTileK][kTileM + kPatch];  // The extra columns spread a transposing store over the banks.
+  Sum right[kTileK * kTileN];
 };
 static_assert(2 * sizeof(Stage) <= kSharedBytes);
 
 /// One thread's share of a stage, on its way.
 struct Incoming {
-  float left[kLeftPasses][kChunk];
-  float right[kRightPasses][kPatch];
+  Sum left[kLeftPasses][kChunk];
+  Sum right[kRightPasses][kPatch];
 
   static __forceinline__ int row_of_pass(int pass) {
     return pass * kRowsPerPass + threadIdx.x / (kTileK / kChunk);
@@ -47,7 +47,7 @@ struct Incoming {
   }
 
   static __forceinline__ void load_right(const Arguments& args, const Tile& tile, int step, int place,
-                                         float (&values)[kPatch]) {
+                                         Sum (&values)[kPatch]) {
     if constexpr (kPacked) {
       const auto run =
           load_run<kPatch, 16>(args.b + ((i64{tile.panel} * args.steps + step) * (kTileK * kTileN) + place));
@@ -73,7 +73,7 @@ struct Incoming {
   }
 };
 
-using Sums = float[kPatchesM * kPatch][kPatchesN][kPatch];
+using Sums = Sum[kPatchesM * kPatch][kPatchesN][kPatch];
 
 __forceinline__ int row_of_patch(int patch) { return (patch * kThreadsM + threadIdx.x / kThreadsN) * kPatch; }
 __forceinline__ int column_of_patch(int patch) {
@@ -91,8 +91,8 @@ __forceinline__ void multiply(const Stage& stage, Sums& sums) {
         const auto b = load_run<kPatch, 16>(&stage.right[k * kTileN + column_of_patch(n)]);
 #pragma unroll
         for (int i = 0; i < kPatch * kPatch; ++i) {
-          float& sum = sums[m * kPatch + i / kPatch][n][i % kPatch];
-          sum = fmaf(a[i / kPatch], b[i % kPatch], sum);
+          Sum& sum = sums[m * kPatch + i / kPatch][n][i % kPatch];
+          sum = fn::multiply_add(Sum(a[i / kPatch]), Sum(b[i % kPatch]), sum);
         }
       }
     }
@@ -133,6 +133,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) product_plain(const __gri
     const int column = tile.column + column_of_patch(i % kPatchesN);
     if (row >= args.rows || column >= args.columns) continue;
     Epilogue::finish(args, tile.batch, row, column, Epilogue::fetch(args, tile.batch, row, column),
-                     sums[m][i % kPatchesN]);
+                     sums[m][i % kPatchesN],
+                     Epilogue::look_up(tables_of(args, tile) + (column - tile.column)));
   }
 }

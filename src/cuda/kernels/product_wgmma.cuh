@@ -4,6 +4,8 @@
 // A block works through tiles until none is left, and its loads run ahead into the next tile. Its groups
 // either share each tile or take turns, so that one's epilogue hides behind the other's products. When there
 // are too few tiles to fill the GPU, the `kSplit` blocks of a cluster each take part of one tile's depth.
+//
+// The launcher provides `Left` and `Right`, the types of the factors. Only the instruction tells them apart.
 #include "fragments.cuh"
 #include "intrinsics_sm90.cuh"
 #include "product.cuh"
@@ -12,9 +14,13 @@ constexpr int kGroupThreads = 4 * kWarp;
 constexpr int kConsumers = kGroups * kGroupThreads;
 constexpr int kGroupsPerTile = kTakeTurns ? 1 : kGroups;
 constexpr int kSlabs = kTileM / 64 / kGroupsPerTile;
-constexpr int kRowBytes = kTileK * sizeof(f16);
+constexpr int kRowBytes = kTileK * sizeof(Left);
 constexpr int kLeftBytes = kTileM * kRowBytes;
 constexpr int kRightBytes = kTileN * kRowBytes;
+constexpr int kSlices = kRowBytes / 32;  // One `wgmma` deep.
+constexpr int kTableWords = kTables * kTileN / 4;
+
+constexpr int kFeederRegisters = kGroups == 2 ? 40 : 32;  // What the groups leave, if registers move.
 
 using Sums = Fragments<kSlabs, kTileN>;
 
@@ -28,6 +34,7 @@ struct Shared {
     char right[kRightBytes];
   } stages[kStages];
   Words<4> shares[kShareWords];
+  Words<4> tables[kConsumers / kWarp][larger(kTableWords, 1)];
   Barrier full[kStages];
   Barrier empty[kStages];
   Barrier turn[2];
@@ -84,12 +91,12 @@ __forceinline__ void feed_right(const Args& args, Shared& shared, const Work& wo
   Cursor cursor;
   for (int nth = 0; Work::has_tile(args, nth); ++nth) {
     const Tile tile = locate_tile(args, Work::tile(nth));
-    const f16* const panel = args.b + (i64{tile.panel} * args.steps + work.first_step) * (kTileN * kTileK);
+    const Right* const panel = args.b + (i64{tile.panel} * args.steps + work.first_step) * (kTileN * kTileK);
 #pragma unroll 1
     for (int step = 0; step < work.steps; ++step, cursor.advance()) {
       char* const to = shared.stages[cursor.stage].right;
       if constexpr (kPacked) {
-        const f16* const weights = panel + step * (kTileN * kTileK);
+        const Right* const weights = panel + step * (kTileN * kTileK);
         if (step == kStages && nth == 0 && tile.row == 0)
           prefetch_to_l2(weights, (work.steps - step) * kRightBytes);
         copy_bulk(to, weights, kRightBytes, claim(shared, cursor, kRightBytes));
@@ -145,8 +152,23 @@ __forceinline__ void release(Barrier& barrier) {
   if (threadIdx.x % kWarp == 0) arrive(barrier);
 }
 
-/// Multiplies `steps` stages, at least one.
-__forceinline__ void multiply(Shared& shared, Sums& sums, int group, Cursor cursor, int steps) {
+template <int kCount>
+__forceinline__ void multiply_slices(Sums& sums, u64 left, u64 right) {
+  begin_wgmmas();
+#pragma unroll
+  for (int slice = 0; slice < kCount; ++slice) {
+#pragma unroll
+    for (int slab = 0; slab < kSlabs; ++slab)
+      wgmma<Left, Right>(sums.sums[slab], left + slab * 4 * kRowBytes + 2 * slice, right + 2 * slice);
+  }
+  commit_wgmmas();
+}
+
+/// Multiplies the work's stages, at least one. Each tap's last has channels in only `kLastSlices` slices.
+__forceinline__ void multiply(const Arguments& args, Shared& shared, Sums& sums, int group, Cursor cursor,
+                              const Work& work) {
+  const int steps_per_tap = args.tap_depth / kTileK;
+  int left_in_tap = steps_per_tap - work.first_step % steps_per_tap;
   constexpr u32 kStageUnits = sizeof(Shared::Stage) / 16;  // As descriptors count.
   const u64 first_left =
       descriptor(shared.stages[0].left + (kTakeTurns ? 0 : group * kSlabs * 64 * kRowBytes));
@@ -155,18 +177,16 @@ __forceinline__ void multiply(Shared& shared, Sums& sums, int group, Cursor curs
 #pragma unroll
   for (auto& slab : sums.sums) pin(slab);
 #pragma unroll 1
-  for (int step = 0; step == 0 || step < steps; ++step, cursor.advance()) {
+  for (int step = 0; step == 0 || step < work.steps; ++step, cursor.advance()) {
     const u64 left = first_left + cursor.stage * kStageUnits;
     const u64 right = first_right + cursor.stage * kStageUnits;
     wait(shared.full[cursor.stage], cursor.lap);
-    begin_wgmmas();
-#pragma unroll
-    for (int k = 0; k < kRowBytes / 16; k += 2) {
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab)
-        wgmma(sums.sums[slab], left + slab * 4 * kRowBytes + k, right + k);
+    if (kLastSlices == kSlices || --left_in_tap > 0) {
+      multiply_slices<kSlices>(sums, left, right);
+    } else {
+      multiply_slices<kLastSlices>(sums, left, right);
+      left_in_tap = steps_per_tap;
     }
-    commit_wgmmas();
     if constexpr (kWraps) {
       wait_for_wgmmas<1>();
       if (step > 0) release(shared.empty[previous]);
@@ -179,6 +199,9 @@ __forceinline__ void multiply(Shared& shared, Sums& sums, int group, Cursor curs
   for (auto& slab : sums.sums) pin(slab);
   if constexpr (kPersistent) release(shared.empty[previous]);
 }
+
+__forceinline__ u32 word_of(f32 sum) { return bits_of(sum); }
+__forceinline__ u32 word_of(i32 sum) { return sum; }
 
 /// Sends each run to the block that finishes it, and adds up those that come here.
 __forceinline__ void exchange_shares(Shared& shared, Sums& sums, int part) {
@@ -193,7 +216,7 @@ __forceinline__ void exchange_shares(Shared& shared, Sums& sums, int part) {
     const int run = i / kLanes;
     Words<4> share;
 #pragma unroll
-    for (int j = 0; j < 4; ++j) share.at[j] = bits_of(sums.sum(run, i % kLanes + j));
+    for (int j = 0; j < 4; ++j) share.at[j] = word_of(sums.sum(run, i % kLanes + j));
     if (run % kSplit != part) send(run % kSplit, place(run, part, i % kLanes), share, shared.shares_arrived);
   }
   wait(shared.shares_arrived, 0);
@@ -206,14 +229,24 @@ __forceinline__ void exchange_shares(Shared& shared, Sums& sums, int part) {
       if (from == run % kSplit) continue;
       const Words<4> share = place(run, from, i % kLanes);
 #pragma unroll
-      for (int j = 0; j < 4; ++j) sums.sum(run, i % kLanes + j) += float_from_bits(share.at[j]);
+      for (int j = 0; j < 4; ++j) sums.sum(run, i % kLanes + j) += Sum(Run<Sum, 1>{share.at[j]}[0]);
     }
   }
+}
+
+/// Each warp copies a panel's tables for itself while it multiplies, so its epilogue never waits for them.
+__forceinline__ void copy_tables(Words<4>* to, const u32* from) {
+  sync_warp();
+#pragma unroll
+  for (int i = threadIdx.x % kWarp; i < kTableWords; i += kWarp) copy_async(to + i, from + 4 * i);
+  commit_copies();
 }
 
 __forceinline__ void consume(const Arguments& args, Shared& shared, const Work& work, int group) {
   constexpr int kTurns = kTakeTurns ? kGroups : 1;
   const int first_row = (kTakeTurns ? 0 : group * kSlabs * 64) + threadIdx.x % kGroupThreads / kWarp * 16;
+  Words<4>* const tables = shared.tables[threadIdx.x / kWarp];
+  int copied_panel = -1;
   for (int nth = kTakeTurns ? group : 0; Work::has_tile(args, nth); nth += kTurns) {
     const Tile tile = locate_tile(args, Work::tile(nth));
     Sums sums;
@@ -221,16 +254,22 @@ __forceinline__ void consume(const Arguments& args, Shared& shared, const Work& 
     sums.first_column = tile.column;
     sums.set_rows(args, tile.row + first_row, 64);
     sums.start(args.bias + tile.panel * kTileN, kHasBias && work.part == 0);
+    if (kTables > 0 && tile.panel != copied_panel) copy_tables(tables, tables_of(args, tile));
+    copied_panel = tile.panel;
     if (nth < kTurns) wait_for_earlier_kernels();
     Sums::Operands operands;
     if constexpr (kFetchEarly) sums.fetch(args, operands);
 
     if (args.steps >= kSplit || work.steps > 0) {
       if constexpr (kTakeTurns) wait(shared.turn[group], (nth / 2 & 1) ^ (group == 0));
-      multiply(shared, sums, group, Cursor::after(nth * work.steps), work.steps);
+      multiply(args, shared, sums, group, Cursor::after(nth * work.steps), work);
     }
     if constexpr (kSplit > 1) exchange_shares(shared, sums, work.part);
-    sums.finish<kFetchEarly>(args, operands, [&](int run) { return run % kSplit == work.part; });
+    if constexpr (kTables > 0) {
+      wait_for_copies<0>();
+      sync_warp();
+    }
+    sums.finish<kFetchEarly>(args, tables->at, operands, [&](int run) { return run % kSplit == work.part; });
   }
 }
 
@@ -246,7 +285,7 @@ __forceinline__ void init_barriers(Shared& shared, int part) {
   if constexpr (kSplit > 1) {
     const int runs_here = ceil_div(Sums::kRuns - part, kSplit);
     init_barrier(shared.shares_arrived, 1);
-    arrive_expecting(shared.shares_arrived, runs_here * (kSplit - 1) * kLanes * sizeof(float) * kConsumers);
+    arrive_expecting(shared.shares_arrived, runs_here * (kSplit - 1) * kLanes * sizeof(Sum) * kConsumers);
   }
   publish_barriers();
 }
@@ -267,11 +306,11 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   if constexpr (kSplit > 1) arrive_in_cluster();
 
   if (group == kGroups) {
-    if constexpr (kMoveRegisters) give_up_registers<40>();
+    if constexpr (kMoveRegisters) give_up_registers<kFeederRegisters>();
     if (warp % 4 == 0 && is_elected()) feed_left(args, shared, work);
     if (warp % 4 == 1 && is_elected()) feed_right(args, shared, work);
   } else {
-    if constexpr (kMoveRegisters) claim_registers<232>();
+    if constexpr (kMoveRegisters) claim_registers<kRegisters>();
     consume(args, shared, work, group);
   }
 }

@@ -3,7 +3,8 @@
 // a thread's share of an `mma.sync` operand is exactly one pixel.
 //
 // With `kParts` of 2, each pixel and weight is a half plus a half for what that left out, and three products
-// stand in for one in FP32.
+// stand in for one in FP32. The launcher provides `Half`, which is `f16` or `bf16`. Bytes and their sums are
+// exact in FP16 and FP32, so integers take the same path.
 #include "fragments.cuh"
 
 constexpr int kTileX = 16;  // One slab is part of one row of the output.
@@ -24,12 +25,16 @@ struct Shared {
 static_assert(sizeof(Shared) <= kSharedBytes);
 
 __forceinline__ Pixel as_halves(const float (&v)[4]) {
-  return {{pack_halves(v[0], v[1]), pack_halves(v[2], v[3])}};
+  if constexpr (kSame<Half, bf16>) {
+    return {{pack_bfloats(v[0], v[1]), pack_bfloats(v[2], v[3])}};
+  } else {
+    return {{pack_halves(v[0], v[1]), pack_halves(v[2], v[3])}};
+  }
 }
 
-/// What rounding to FP16 leaves out. An infinity leaves nothing.
+/// What rounding to a half leaves out. An infinity leaves nothing.
 __forceinline__ float rounding_error(float value) {
-  const float error = value - widen(convert<f16>(value));
+  const float error = value - cast<Half>(value);
   return error - error == 0 ? error : 0;
 }
 
@@ -61,7 +66,7 @@ __forceinline__ void load_patch(const Arguments& args, Shared& shared, int image
   }
 }
 
-__forceinline__ void multiply(const Shared& shared, Sums& sums) {
+__forceinline__ void multiply(const Shared& shared, float (&sums)[kSlabs][kTileN / 2]) {
   const int lane = threadIdx.x % kWarp;
   const int corner = threadIdx.x / kWarp * kSlabs * kStrideY * kPatchX + lane / 4 * kStrideX;
 #pragma unroll
@@ -84,11 +89,19 @@ __forceinline__ void multiply(const Shared& shared, Sums& sums) {
       // The product of the two small parts is too small to matter.
 #pragma unroll
       for (int i = 0; i < (kParts - chunk % kParts) * kSlabs; ++i) {
-        mma_16x8x16(&sums.sums[i % kSlabs][pair * 8], a[i], b.at[0], b.at[1]);
-        mma_16x8x16(&sums.sums[i % kSlabs][pair * 8 + 4], a[i], b.at[2], b.at[3]);
+        mma_16x8<Half, Half>(&sums[i % kSlabs][pair * 8], a[i], b.at[0], b.at[1]);
+        mma_16x8<Half, Half>(&sums[i % kSlabs][pair * 8 + 4], a[i], b.at[2], b.at[3]);
       }
     }
   }
+}
+
+__forceinline__ void multiply(const Shared& shared, i32 (&sums)[kSlabs][kTileN / 2]) {
+  float whole_numbers[kSlabs][kTileN / 2] = {};
+  multiply(shared, whole_numbers);
+#pragma unroll
+  for (int i = 0; i < kSlabs * kTileN / 2; ++i)
+    sums[i % kSlabs][i / kSlabs] += i32(whole_numbers[i % kSlabs][i / kSlabs]);
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads) stem(const __grid_constant__ Arguments args) {
@@ -112,7 +125,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) stem(const __grid_constan
   sums.start(args.bias + sums.first_column, kHasBias);
   wait_for_copies<0>();
   sync_block();
-  multiply(shared, sums);
+  multiply(shared, sums.sums);
 
 #pragma unroll
   for (int i = 0; i < 2 * kSlabs; ++i) {
@@ -122,5 +135,5 @@ extern "C" __global__ void __launch_bounds__(kThreads) stem(const __grid_constan
     sums.rows[i / 2][i % 2] = inside ? (image * args.out_height + y) * args.out_width + x : -1;
   }
   Sums::Operands operands;
-  sums.finish<false>(args, operands);
+  sums.finish<false>(args, args.tables + panel * (kTables * kTileN), operands);
 }

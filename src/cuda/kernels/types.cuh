@@ -40,6 +40,8 @@ template <class T>
 constexpr bool kIsFloat = kSame<T, f32> || kSame<T, f64>;
 template <class T>
 constexpr bool kIsNarrowFloat = kSame<T, f16> || kSame<T, bf16>;
+template <class T>
+constexpr bool kIsByte = kSame<T, i8> || kSame<T, u8>;
 
 template <class T, class = void>
 struct Widening {

@@ -1,7 +1,7 @@
 // Depthwise convolution and pooling on channels-last tensors. A thread takes `kLanes` channels of a small
 // tile of output pixels, so that each input that it loads serves several windows.
 //
-// The launcher provides `Element`, `kWeighted` and, for a pool, `pool` and `neutral`.
+// The launcher provides `Element`, `Weight`, `kWeighted` and, for a pool, `pool` and `neutral`.
 
 constexpr int kSpanY = (kTileY - 1) * kStrideY + (kTapsY - 1) * kDilationY + 1;
 constexpr int kSpanX = (kTileX - 1) * kStrideX + (kTapsX - 1) * kDilationX + 1;
@@ -12,15 +12,25 @@ constexpr int tap_at(int distance, int taps, int dilation) {
   return distance >= 0 && distance % dilation == 0 && distance / dilation < taps ? distance / dilation : -1;
 }
 
-using Sums = float[kTileY][kTileX][kLanes];
+using Sums = Sum[kTileY][kTileX][kLanes];
 
 __forceinline__ void start(const Arguments& args, Sums& sums, int channel) {
-  const auto bias = kHasBias ? load_run<kLanes, kLanes * 4>(args.bias + channel) : Run<f32, kLanes>{};
+  const auto bias = kHasBias ? load_run<kLanes, kLanes * 4>(args.bias + channel) : Run<Sum, kLanes>{};
 #pragma unroll
   for (int i = 0; i < kTileY * kTileX; ++i) {
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane)
-      sums[i / kTileX][i % kTileX][lane] = kWeighted ? bias[lane] : neutral();
+      sums[i / kTileX][i % kTileX][lane] = kWeighted ? Sum(bias[lane]) : neutral();
+  }
+}
+
+/// Masking the other weights of its word saves taking a byte out of every input.
+template <class A, class B>
+__forceinline__ Sum add_product(const Run<A, kLanes>& a, const Run<B, kLanes>& b, int lane, Sum sum) {
+  if constexpr (kIsByte<A>) {
+    return dot_bytes<A, B>(a.words[lane / 4], b.words[lane / 4] & 0xffu << b.shift(lane), sum);
+  } else {
+    return fmaf(a[lane], b[lane], sum);
   }
 }
 
@@ -32,14 +42,14 @@ __forceinline__ void accumulate(const Arguments& args, Sums& sums, const Run<Ele
     const int tap_y = tap_at(dy - i / kTileX * kStrideY, kTapsY, kDilationY);
     const int tap_x = tap_at(dx - i % kTileX * kStrideX, kTapsX, kDilationX);
     if (tap_y < 0 || tap_x < 0) continue;
-    Run<Element, kLanes> weights = {};
+    Run<Weight, kLanes> weights = {};
     if constexpr (kWeighted)
       weights = load_run<kLanes, kRunBytes>(args.weights + (tap_y * kTapsX + tap_x) * (args.runs * kLanes) +
                                             channel);
 #pragma unroll
     for (int lane = 0; lane < kLanes; ++lane) {
-      float& sum = sums[i / kTileX][i % kTileX][lane];
-      sum = kWeighted ? fmaf(input[lane], weights[lane], sum) : pool(sum, input[lane]);
+      Sum& sum = sums[i / kTileX][i % kTileX][lane];
+      sum = kWeighted ? add_product(input, weights, lane, sum) : pool(sum, input[lane]);
     }
   }
 }
@@ -77,6 +87,7 @@ extern "C" __global__ void __launch_bounds__(kThreads) window(const __grid_const
     }
   }
 
+  const Epilogue::Columns columns = Epilogue::look_up(args.tables + channel * kTables);
 #pragma unroll
   for (int i = 0; i < kTileY * kTileX; ++i) {
     const int y = out_y + i / kTileX;
@@ -84,6 +95,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) window(const __grid_const
     if (y >= args.out_height || x >= args.out_width) continue;
     const int row = (image * args.out_height + y) * args.out_width + x;
     Epilogue::finish(args, 0, row, channel, Epilogue::fetch(args, 0, row, channel),
-                     sums[i / kTileX][i % kTileX]);
+                     sums[i / kTileX][i % kTileX], columns);
   }
 }

@@ -46,6 +46,7 @@ Outcome from_conv(const Problem& problem, const ops::Conv& conv) {
 
   Gemm gemm = {.problem = &problem,
                .product = conv.product,
+               .loads = EpilogueLoads::of(problem, conv.product.epilogue),
                .output = OutputSpace::of_pixels(problem.output.shape(), conv.groups),
                .channels = weights.shape()[1],
                .batches = {1, conv.groups},
@@ -90,6 +91,7 @@ Outcome from_matmul(const Problem& problem, const ops::MatMul& matmul) {
   };
   return Gemm{.problem = &problem,
               .product = matmul.product,
+              .loads = EpilogueLoads::of(problem, matmul.product.epilogue),
               .output = {axes[0].size * axes[1].size, rows.size, b.shape().back(), position},
               .channels = b.shape()[b.rank() - 2],
               .batches = {axes[0].size, axes[1].size},
@@ -126,15 +128,16 @@ bool Gemm::left_is_aligned(int bytes) const {
       {plane.image_stride, plane.y_stride, plane.x_stride, left_strides.outer, left_strides.inner}, bytes);
 }
 
-std::optional<plan::Decline> Gemm::tensor_core_objection() const {
-  if (product.operands != DType::f16)
-    return decline("multiplies {}; tensor cores need fp16", product.operands);
-  if (left().dtype() != DType::f16) return decline("its input is stored as {}, not f16", left().dtype());
+std::optional<plan::Decline> Gemm::tensor_core_objection(const Target& target) const {
+  if (!suits_tensor_cores(product, target))
+    return decline("multiplies {}, which the tensor cores of sm_{} do not", product.operands, target.sm);
+  if (is_float(product.operands) && left().dtype() != product.operands)
+    return decline("its input is stored as {}, not {}", left().dtype(), product.operands);
   if (!left_is_aligned(16))
     return decline("its input's channels are not contiguous from multiples of 16 bytes");
   if (packed) return std::nullopt;
-  if (right().dtype() != DType::f16)
-    return decline("its second factor is stored as {}, not f16", right().dtype());
+  if (right().dtype() != right_type())
+    return decline("its second factor is stored as {}, not {}", right().dtype(), right_type());
   if (!runs_are_aligned(right(), channels, right_depth_stride,
                         {right_column_stride, right_strides.outer, right_strides.inner}, 16))
     return decline("its second factor's depth is not contiguous from multiples of 16 bytes");
@@ -143,6 +146,9 @@ std::optional<plan::Decline> Gemm::tensor_core_objection() const {
 
 int Gemm::lanes_for(int warp_columns) const {
   if (!packed) return 2;  // Only packing can shuffle the columns.
+  if (warp_columns % 64 == 0 && size_of(problem->output.dtype()) == 1 && loads.tables <= 2 &&
+      !std::getenv("G8_LANES8"))
+    return 16;
   return warp_columns % 32 == 0 && size_of(problem->output.dtype()) <= 2 ? 8 : 4;
 }
 
@@ -156,6 +162,8 @@ double Gemm::bytes_moved() const {
 }
 
 void Gemm::write(KernelWriter& writer, const Tile& tile, int tap_unit, int lanes) const {
+  writer.type("Left", name_of(left().dtype()));
+  writer.type("Right", name_of(right_type()));
   writer.constant("kTileM", tile.rows);
   writer.constant("kTileN", tile.columns);
   writer.constant("kTileK", tile.depth);
@@ -178,7 +186,19 @@ void Gemm::write(KernelWriter& writer, const Tile& tile, int tap_unit, int lanes
   writer.stride("b_column_stride", right_column_stride);
   writer.stride("b_depth_stride", right_depth_stride);
   write_bias(writer, product, grouped ? batches.inner.value() : 1, tile.columns);
-  write_epilogue(writer, product.epilogue, output, lanes);
+  write_epilogue(writer, product.epilogue, output, lanes, tile.columns);
+}
+
+bool suits_tensor_cores(const ops::Product& product, const Target& target) {
+  if (product.operands == DType::bf16 || (product.operands == DType::f32 && product.may_use_tf32))
+    return target.sm >= 80;
+  return product.operands == DType::f16 || product.operands == DType::f8e4m3fn || is_byte(product.operands);
+}
+
+bool multiplies_bytes(const Problem& problem) {
+  const ops::Product& product = *product_of(problem);
+  return is_byte(product.operands) && is_byte(problem.inputs[0].dtype()) &&
+         is_byte(problem.inputs[1].dtype()) && (!product.has_bias || problem.inputs[2].dtype() == DType::i32);
 }
 
 Offers offer_for_gemm(const Problem& problem, const std::string& objection,
@@ -191,11 +211,17 @@ Offers offer_for_gemm(const Problem& problem, const std::string& objection,
   if (const auto* refusal = std::get_if<plan::Decline>(&outcome)) return *refusal;
 
   const Gemm& gemm = std::get<Gemm>(outcome);
-  if (arithmetic_type(gemm.product.operands) != DType::f32)
+  if (arithmetic_type(gemm.product.operands) != DType::f32 && !multiplies_bytes(problem))
     return decline("multiplies {}", gemm.product.operands);
   if (gemm.product.has_bias && !problem.inputs[2].constant) return decline("the bias is not constant");
   if (gemm.channels == 0 || gemm.output.columns == 0 || gemm.output.rows == 0 || gemm.output.batches == 0)
     return decline("is empty");
+  // No tile has fewer than 16 rows or columns.
+  for (const Dim& count :
+       {gemm.output.columns, gemm.channels * gemm.plane.taps(), gemm.tile_count({16, 16, 1})}) {
+    if (!can_count_to(problem, count))
+      return decline("has more columns, depth or tiles than 32 bits can count");
+  }
   if (gemm.grouped && gemm.channels == 1) return decline("is depthwise");
   return offer(gemm);
 }

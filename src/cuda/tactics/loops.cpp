@@ -5,6 +5,7 @@
 
 #include "base/numeric.h"
 #include "cuda/emitter.h"
+#include "cuda/narrowing.h"
 #include "cuda/tactics/cost.h"
 #include "cuda/tactics/tactics.h"
 
@@ -85,7 +86,7 @@ class LoopWriter {
     std::string body;
     for (size_t k = 0; k < nest_.statistics.size(); ++k) body += statistic(k);
     body += loop_over(nest_.across, [&](Emitter& emitter, int /*lanes*/) {
-      const Computation computation = emitter.compute(nest_.body, result_format());
+      const Computation computation = compute(emitter, nest_.body);
       return computation.fetch_statements() + emitter.store(computation);
     });
 
@@ -102,8 +103,9 @@ class LoopWriter {
   }
 
  private:
-  [[nodiscard]] std::string_view result_format() const {
-    return items_.lanes > 1 ? "total{}[lane]" : "total{}[0]";
+  Computation compute(Emitter& emitter, const Expr& expr) const {
+    return emitter.compute(with_narrow_integers(writer_.problem(), expr),
+                           items_.lanes > 1 ? "total{}[lane]" : "total{}[0]");
   }
 
   /// A loop in which the team's members take turns along `loops`.
@@ -125,20 +127,23 @@ class LoopWriter {
   std::string statistic(size_t k) {
     const auto& [reduction, element] = nest_.statistics[k];
     const std::string_view combine = name_of(combiner_of(reduction));
+    const DType type = element.type() == DType::i64 && is_narrow_sum(writer_.problem(), static_cast<int>(k))
+                           ? DType::i32
+                           : element.type();
     int partials = 1;
     const std::string loop = loop_over(nest_.reduced_loops(), [&](Emitter& emitter, int lanes) {
       partials = lanes;
-      const Computation computation = emitter.compute(element, result_format());
+      const Computation computation = compute(emitter, element);
       return computation.fetch_statements() +
-             emitter.for_each_lane(
-                 fmt::format("{0}if ({1}) partial{2}[lane] = fn::{3}(partial{2}[lane], {4});\n",
-                             computation.statements, emitter.lane_exists(), k, combine, computation.value));
+             emitter.for_each_lane(fmt::format(
+                 "{0}if ({1}) partial{2}[lane] = fn::{3}(partial{2}[lane], {5}({4}));\n",
+                 computation.statements, emitter.lane_exists(), k, combine, computation.value, type));
     });
     const std::vector<std::string> start(partials, print_literal(identity_of(reduction, element.type())));
     return fmt::format(
         "{0} partial{1}[] = {{{2}}};\n{3}{0} total{1}[{4}];\n"
         "Workers::reduce(partial{1}, total{1}, []({0} a, {0} b) {{ return fn::{5}(a, b); }});\n",
-        element.type(), k, join(start, ", "), loop, items_.lanes, combine);
+        type, k, join(start, ", "), loop, items_.lanes, combine);
   }
 
   KernelWriter writer_;
@@ -214,9 +219,13 @@ class Scheduler {
   [[nodiscard]] int lanes_along(int loop) const {
     size_t narrowest = size_of(problem_.output.dtype());
     for (const Operand& input : problem_.inputs) narrowest = std::min(narrowest, size_of(input.dtype()));
+    const bool only_bytes = nest_->statistics.empty() && size_of(problem_.output.dtype()) == 1 &&
+                            std::ranges::all_of(problem_.inputs, [](const Operand& input) {
+                              return input.constant || size_of(input.dtype()) == 1;
+                            });
     const int64_t extent = loop == all_loops ? items_ : problem_.at_usual(extents_[loop]);
-    return static_cast<int>(
-        std::min(std::clamp<uint64_t>(16 / narrowest, 2, 8), std::bit_ceil<uint64_t>(extent)));
+    return static_cast<int>(std::min(std::clamp<uint64_t>(16 / narrowest, 2, only_bytes ? 16 : 8),
+                                     std::bit_ceil<uint64_t>(extent)));
   }
 
   void offer_maps() {

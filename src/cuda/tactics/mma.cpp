@@ -8,7 +8,7 @@ namespace camshaft::cuda {
 namespace {
 
 /// Threads copy 16 bytes at a time, so a tap's channels need no more padding than that.
-constexpr int copied_channels = 8;
+int copied_channels(const Gemm& gemm) { return 16 / gemm.factor_bytes(); }
 
 /// A tile, and how many warps lie along each of its sides.
 struct WarpLayout {
@@ -27,6 +27,7 @@ constexpr auto layouts = std::to_array<WarpLayout>({
 struct MmaConfig {
   Tile tile;
   WarpLayout layout;
+  int row_bytes;  // The depth of a step.
   int stages = 0;
   int blocks_per_sm = 0;
   bool fetch_early = false;
@@ -35,7 +36,7 @@ struct MmaConfig {
   [[nodiscard]] int warp_rows() const { return tile.rows / layout.warps_down; }
   [[nodiscard]] int warp_columns() const { return tile.columns / layout.warps_across; }
   [[nodiscard]] int sums_per_thread() const { return tile.rows * tile.columns / threads(); }
-  [[nodiscard]] int shared_bytes() const { return stages * (tile.rows + tile.columns) * tile.depth * 2; }
+  [[nodiscard]] int shared_bytes() const { return stages * (tile.rows + tile.columns) * row_bytes; }
   [[nodiscard]] std::string str() const {
     return fmt::format("{}x{}x{} warps {}x{} stages {}", tile.rows, tile.columns, tile.depth,
                        layout.warps_down, layout.warps_across, stages);
@@ -44,18 +45,20 @@ struct MmaConfig {
 
 /// Fills in what follows from the tile and ring. False if it does not fit or is pointless.
 bool complete(MmaConfig& config, const Gemm& gemm, const Target& target) {
-  const int64_t steps = gemm.usual(gemm.step_count(config.tile, copied_channels));
+  const int64_t steps = gemm.usual(gemm.step_count(config.tile, copied_channels(gemm)));
   if (config.shared_bytes() > target.shared_per_block || config.stages > std::max<int64_t>(steps + 1, 2))
     return false;
   if (target.sm < 80 && config.stages > 2) return false;  // Its copies cannot run ahead.
   if (config.tile.columns >= 2 * round_up(gemm.usual(gemm.output.columns), 16)) return false;
 
   // Sums, fragments, where each copied row lies, and the rest.
-  const int copied_rows = ceil_div(config.tile.rows * config.tile.depth / copied_channels, config.threads());
-  const double operands = operand_registers(*gemm.problem, gemm.product.epilogue);
+  const int copied_rows = ceil_div(config.tile.rows * config.row_bytes / 16, config.threads());
+  const double operands = gemm.loads.registers;
   const int staging = target.sm < 80 ? 8 * copied_rows : 0;
-  const double needed = config.sums_per_thread() + config.warp_rows() / 2.0 + 4 * copied_rows + staging + 48 +
-                        operands * config.warp_columns() / 4;
+  const int widened = gemm.product.operands == DType::f8e4m3fn ? config.warp_rows() / 2 : 0;
+  const double needed =
+      config.sums_per_thread() + widened + gemm.loads.table_registers(gemm.lanes_for(config.warp_columns())) +
+      config.warp_rows() / 2.0 + 4 * copied_rows + staging + 48 + operands * config.warp_columns() / 4;
   if (needed > 255) return false;
   config.fetch_early = operands * config.sums_per_thread() <= 32 && config.sums_per_thread() <= 64;
   const double registers = needed + (config.fetch_early ? operands * config.sums_per_thread() : 0);
@@ -65,15 +68,16 @@ bool complete(MmaConfig& config, const Gemm& gemm, const Target& target) {
 }
 
 double estimate(const MmaConfig& config, const Gemm& gemm, const Target& target) {
-  const auto [rows, columns, depth] = config.tile;
+  const int rows = config.tile.rows;
+  const int columns = config.tile.columns;
   const double tiles = cost::blocks_on_busiest(gemm.usual(gemm.tile_count(config.tile)), target);
   const double resident = std::min<double>(tiles, config.blocks_per_sm);
-  const auto steps = static_cast<double>(gemm.usual(gemm.step_count(config.tile, copied_channels)));
+  const auto steps = static_cast<double>(gemm.usual(gemm.step_count(config.tile, copied_channels(gemm))));
 
-  const double volume = static_cast<double>(rows) * columns * depth;
+  const double volume = static_cast<double>(rows) * columns * config.row_bytes / 2;  // As if of halves.
   const double warps = resident * config.threads() / 32;
   const double multiply = volume / 1250 * (warps < 8 ? 1.3 : 1) * std::max(4 / warps, 1.0);
-  const double copied = (rows + columns) * depth * 2;
+  const double copied = (rows + columns) * config.row_bytes;
   const double shared_traffic =
       (copied + volume * 2 / config.warp_rows() + volume * 2 / config.warp_columns()) / 128;
   const double latency = std::max(cost::load_latency / (config.stages - 1), 150.0) / resident;
@@ -91,11 +95,11 @@ Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
   writer.constant("kStages", config.stages);
   writer.constant("kBlocksPerSm", config.blocks_per_sm);
   writer.flag("kFetchEarly", config.fetch_early);
-  gemm.write(writer, config.tile, copied_channels, lanes);
+  gemm.write(writer, config.tile, copied_channels(gemm), lanes);
   writer.input("a", 0);
   if (gemm.packed) {
-    writer.prepared("b", DType::f16,
-                    [=] { return pack_for_tensor_cores(gemm, config.tile, copied_channels, lanes); });
+    writer.prepared("b", gemm.right_type(),
+                    [=] { return pack_for_tensor_cores(gemm, config.tile, copied_channels(gemm), lanes); });
   } else {
     writer.input("b", 1);
   }
@@ -106,12 +110,13 @@ Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
 
 Offers offer_mma_product(const Problem& problem, const Target& target) {
   return offer_for_gemm(problem, target.objection_to(KernelFamily::mma), [&](const Gemm& gemm) -> Offers {
-    if (auto objection = gemm.tensor_core_objection()) return *objection;
+    if (auto objection = gemm.tensor_core_objection(target)) return *objection;
     Offers offers;
     for (const WarpLayout& layout : layouts) {
-      for (const int depth : {64, 32}) {
+      for (const int row_bytes : {128, 64}) {
         for (const int stages : {2, 3, 4, 6, 8}) {
-          MmaConfig config = {{layout.rows, layout.columns, depth}, layout, stages};
+          MmaConfig config = {
+              {layout.rows, layout.columns, row_bytes / gemm.factor_bytes()}, layout, row_bytes, stages};
           if (!complete(config, gemm, target)) continue;
           offers.add(config.str(), estimate(config, gemm, target), [=] { return make_kernel(gemm, config); });
         }

@@ -11,7 +11,7 @@ namespace {
 
 /// The right factor as `[groups * columns][depth]`, zero where the depth is padded.
 Tensor filters_by_depth(const Gemm& gemm, DType dtype, int tap_unit, int64_t depth) {
-  const Tensor weights = gemm.right().constant.value().converted(gemm.product.operands).converted(dtype);
+  const Tensor weights = gemm.right().constant.value().converted(gemm.right_type()).converted(dtype);
   const int64_t channels = gemm.channels.value();
   const int64_t taps = gemm.plane.taps();
   const int64_t filters = weights.size() / channels / taps;
@@ -22,6 +22,12 @@ Tensor filters_by_depth(const Gemm& gemm, DType dtype, int tap_unit, int64_t dep
   ops::copy_strided(dtype, std::array{filters, taps, channels}, weights.data(), source, result.data(),
                     {{depth, round_up(channels, tap_unit), 1}});
   return result;
+}
+
+/// Tensor cores would truncate.
+void round_to_tf32(float& value) {
+  if (std::isfinite(value))
+    value = std::bit_cast<float>((std::bit_cast<uint32_t>(value) + 0x1000) & ~0x1fffU);
 }
 
 /// How the filters fall into panels: each group starts a new one.
@@ -52,13 +58,13 @@ int column_in_slot(int slot, int lanes) {
 }
 
 Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes) {
-  using Chunk = std::array<Half, 8>;
+  using Chunk = std::array<std::byte, 16>;
   const int64_t steps = gemm.step_count(tile, tap_unit).value();
-  const Tensor filters = filters_by_depth(gemm, DType::f16, tap_unit, steps * tile.depth);
+  const Tensor filters = filters_by_depth(gemm, gemm.right_type(), tap_unit, steps * tile.depth);
   const Panels panels(gemm, tile);
-  Tensor packed(DType::f16, {panels.count(), steps, tile.columns, tile.depth});
+  Tensor packed(filters.dtype(), {panels.count(), steps, tile.columns, tile.depth});
 
-  const int64_t chunks = tile.depth / 8;
+  const int64_t chunks = tile.depth * gemm.factor_bytes() / 16;
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     for (int slot = 0; slot < tile.columns; ++slot) {
       const std::optional<int64_t> filter = panels.filter(panel, column_in_slot(slot, lanes));
@@ -72,18 +78,19 @@ Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, i
       }
     }
   }
+  if (packed.dtype() == DType::f32) std::ranges::for_each(packed.values<float>(), round_to_tf32);
   return packed;
 }
 
 Tensor pack_for_plain(const Gemm& gemm, const Tile& tile, int tap_unit) {
   const int64_t depth = gemm.step_count(tile, tap_unit).value() * tile.depth;
-  const Tensor filters = filters_by_depth(gemm, DType::f32, tap_unit, depth);
+  const Tensor filters = filters_by_depth(gemm, sum_type(*gemm.problem), tap_unit, depth);
   const Panels panels(gemm, tile);
-  Tensor packed(DType::f32, {panels.count(), depth, tile.columns});
+  Tensor packed(filters.dtype(), {panels.count(), depth, tile.columns});
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     for (int column = 0; column < tile.columns; ++column) {
       if (const std::optional<int64_t> filter = panels.filter(panel, column)) {
-        ops::copy_strided(DType::f32, std::array{depth}, filters.data(), {{1}, *filter * depth},
+        ops::copy_strided(filters.dtype(), std::array{depth}, filters.data(), {{1}, *filter * depth},
                           packed.data(), {{tile.columns}, panel * depth * tile.columns + column});
       }
     }
@@ -92,16 +99,17 @@ Tensor pack_for_plain(const Gemm& gemm, const Tile& tile, int tap_unit) {
 }
 
 void write_bias(KernelWriter& writer, const ops::Product& product, int64_t groups, int unit) {
+  const DType dtype = sum_type(writer.problem());
   writer.flag("kHasBias", product.has_bias);
   if (!product.has_bias) {
-    writer.absent("bias", DType::f32);
+    writer.absent("bias", dtype);
     return;
   }
-  writer.prepared("bias", DType::f32, [bias = writer.problem().inputs[2].constant.value(), groups, unit] {
+  writer.prepared("bias", dtype, [bias = writer.problem().inputs[2].constant.value(), dtype, groups, unit] {
     const int64_t columns = bias.size() / groups;
-    Tensor padded(DType::f32, {groups, round_up(columns, unit)});
-    ops::copy_strided(DType::f32, std::array{groups, columns}, bias.converted(DType::f32).data(),
-                      {{columns, 1}}, padded.data(), ops::Strided::dense(padded.shape()));
+    Tensor padded(dtype, {groups, round_up(columns, unit)});
+    ops::copy_strided(dtype, std::array{groups, columns}, bias.converted(dtype).data(), {{columns, 1}},
+                      padded.data(), ops::Strided::dense(padded.shape()));
     return padded;
   });
 }

@@ -8,13 +8,14 @@ namespace camshaft::cuda {
 /// The column of a tile that the `slot`-th of a tensor-core fragment stands for. See kernels/fragments.cuh.
 int column_in_slot(int slot, int lanes);
 
-/// FP16 `[panel][step][slot][depth]`, each step's tile swizzled as it will lie in shared memory.
+/// `[panel][step][slot][depth]`, each step's tile swizzled as it will lie in shared memory.
 Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes);
 
-/// FP32 `[panel][depth][column]`, rounded to the product's operand type.
+/// `[panel][depth][column]` in the type of the sums, rounded to the product's operand type.
 Tensor pack_for_plain(const Gemm& gemm, const Tile& tile, int tap_unit);
 
-/// Defines `kHasBias` and `args.bias`: FP32, with each group's padded to a multiple of `unit`.
+/// Defines `kHasBias` and `args.bias`, in the type of the sums, with each group's padded to a multiple of
+/// `unit`.
 void write_bias(KernelWriter& writer, const ops::Product& product, int64_t groups, int unit);
 
 }  // namespace camshaft::cuda

@@ -40,13 +40,13 @@ double estimate(const PlainConfig& config, const Gemm& gemm, const Target& targe
 Kernel make_kernel(const Gemm& gemm, const PlainConfig& config) {
   const int chunk = chunk_for(gemm);
   KernelWriter writer(*gemm.problem, "product_plain");
-  writer.type("Operand", name_of(gemm.product.operands));
+  writer.type("Operand", name_of(is_float(gemm.product.operands) ? gemm.product.operands : DType::i32));
   writer.constant("kPatchesN", config.patches_across);
   writer.constant("kChunk", chunk);
   gemm.write(writer, config.tile(), chunk, patch);
   writer.input("a", 0);
   if (gemm.packed) {
-    writer.prepared("b", DType::f32, [=] { return pack_for_plain(gemm, config.tile(), chunk); });
+    writer.prepared("b", sum_type(*gemm.problem), [=] { return pack_for_plain(gemm, config.tile(), chunk); });
   } else {
     writer.input("b", 1);
   }

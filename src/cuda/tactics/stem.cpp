@@ -14,6 +14,7 @@ constexpr int most_pixels_per_thread = 16;
 
 struct StemConfig {
   int warps, slabs, columns;
+  DType half;
   int parts;  // How many halves carry each factor.
 
   [[nodiscard]] int threads() const { return 32 * warps; }
@@ -32,29 +33,30 @@ struct StemConfig {
   }
 };
 
-/// FP16 `[panel][step][pair of fragments][part][lane][fragment][channel]`: each lane's operands for two
+/// `[panel][step][pair of fragments][part][lane][fragment][channel]`: each lane's operands for two
 /// `mma.sync`s.
 Tensor pack(const Gemm& gemm, const StemConfig& config, int lanes) {
   const int columns = config.columns;
-  const Tensor weights = gemm.right().constant.value().converted(DType::f32);
+  const Tensor weights = gemm.right().constant.value().converted(gemm.right_type()).converted(DType::f32);
+  const Tensor first_parts = weights.converted(config.half).converted(DType::f32);
   const int64_t filters = weights.shape()[0];
   const int64_t channels = weights.shape()[1];
   const int64_t taps = weights.size() / filters / channels;
-  Tensor packed(DType::f16, {ceil_div(filters, columns), ceil_div(taps, 4), columns / 16, config.parts, 32, 2,
+  Tensor packed(DType::f32, {ceil_div(filters, columns), ceil_div(taps, 4), columns / 16, config.parts, 32, 2,
                              pixel_channels});
   std::vector<int64_t> at(packed.shape().size());
-  for (Half& value : packed.values<Half>()) {
+  for (float& value : packed.values<float>()) {
     const int64_t filter =
         at[0] * columns + column_in_slot(static_cast<int>(at[2] * 16 + at[5] * 8 + at[4] / 4), lanes);
     const int64_t tap = at[1] * 4 + at[4] % 4;
     if (filter < filters && tap < taps && at[6] < channels) {
-      const float weight = weights.values<float>()[(filter * channels + at[6]) * taps + tap];
-      value = Half::from(weight);
-      if (at[3] == 1) value = Half::from(weight - static_cast<float>(value));
+      const int64_t offset = (filter * channels + at[6]) * taps + tap;
+      value = first_parts.values<float>()[offset];
+      if (at[3] == 1) value = weights.values<float>()[offset] - value;
     }
     next_position(at, packed.shape());
   }
-  return packed;
+  return packed.converted(config.half);
 }
 
 double estimate(const StemConfig& config, const Gemm& gemm, const Plane& plane, const Target& target) {
@@ -71,6 +73,7 @@ double estimate(const StemConfig& config, const Gemm& gemm, const Plane& plane, 
 Kernel make_kernel(const Gemm& gemm, const Plane& plane, const StemConfig& config) {
   const int lanes = gemm.lanes_for(config.columns);
   KernelWriter writer(*gemm.problem, "stem");
+  writer.type("Half", name_of(config.half));
   writer.constant("kSlabs", config.slabs);
   writer.constant("kParts", config.parts);
   writer.constant("kTileN", config.columns);
@@ -82,9 +85,9 @@ Kernel make_kernel(const Gemm& gemm, const Plane& plane, const StemConfig& confi
   writer.size("tiles_y", ceil_div(plane.out_height, config.tile_height()));
   writer.size("tiles_x", ceil_div(plane.out_width, tile_width));
   writer.input("input", 0);
-  writer.prepared("weights", DType::f16, [=] { return pack(gemm, config, lanes); });
+  writer.prepared("weights", config.half, [=] { return pack(gemm, config, lanes); });
   write_bias(writer, gemm.product, 1, config.columns);
-  write_epilogue(writer, gemm.product.epilogue, gemm.output, lanes);
+  write_epilogue(writer, gemm.product.epilogue, gemm.output, lanes, config.columns);
   return std::move(writer).finish(config.blocks(gemm, plane), config.threads(),
                                   static_cast<int>(config.shared_bytes(plane)));
 }
@@ -102,16 +105,25 @@ Offers offer_stem(const Problem& problem, const Target& target) {
   const auto* conv = problem.op.as<ops::Conv>();
   if (conv == nullptr || !is_stem(*conv, problem.inputs[1].shape()[1])) return {};
   return offer_for_gemm(problem, target.objection_to(KernelFamily::mma), [&](const Gemm& gemm) -> Offers {
-    if (gemm.product.operands != DType::f16 && !gemm.product.may_pair_halves)
-      return decline("multiplies {}; tensor cores need fp16", gemm.product.operands);
+    const ops::Product& product = gemm.product;
+    if (!suits_tensor_cores(product, target) && !product.may_pair_halves)
+      return decline("multiplies {}, which the tensor cores of sm_{} do not", product.operands, target.sm);
+    if (product.operands == DType::f8e4m3fn && gemm.left().dtype() != product.operands)
+      return decline("its input is stored as {}, not {}", gemm.left().dtype(), product.operands);
+    // Two bfloats have the range of TF32, and more than its precision.
+    const int parts = product.operands == DType::f32 ? 2 : 1;
+    const DType half = product.operands == DType::bf16 || (parts == 2 && !product.may_pair_halves)
+                           ? DType::bf16
+                           : DType::f16;
     const Plane plane = std::get<Plane>(Plane::of(problem, conv->window));
     const int64_t filters = gemm.output.columns.value();
     const int snug = static_cast<int>(round_up(ceil_div(filters, ceil_div(filters, 96)), 16));
 
     Offers offers;
     for (const auto& [warps, slabs] : {std::pair(4, 1), {4, 2}, {8, 1}, {8, 2}, {4, 4}}) {
-      const StemConfig config = {warps, slabs, snug, gemm.product.may_pair_halves ? 2 : 1};
-      if (slabs * snug > 256 || config.shared_bytes(plane) > target.shared_per_block ||
+      const StemConfig config = {warps, slabs, snug, half, parts};
+      if (slabs * snug > (is_float(product.operands) ? 256 : 128) ||
+          config.shared_bytes(plane) > target.shared_per_block ||
           config.patch_pixels(plane) > int64_t{most_pixels_per_thread} * config.threads())
         continue;
       offers.add(fmt::format("{}x{}x{} warps {}", config.tile_height(), tile_width, snug, warps),

@@ -9,6 +9,8 @@ namespace {
 
 constexpr int group_threads = 128;
 constexpr int deepest_ring = 12;
+/// The depth of one instruction.
+constexpr int slice_bytes = 32;
 
 /// How a block's groups of four warps divide its work.
 struct Crew {
@@ -30,32 +32,32 @@ constexpr std::array tile_widths = {16, 32, 48, 64, 80, 96, 112, 128, 160, 192, 
 struct WgmmaConfig {
   Tile tile;
   Crew crew;
+  int row_bytes;  // The depth of a step.
   int split = 1;
+  int tables = 0;
   int lanes = 0;
   int stages = 0;
   bool persistent = false;
   bool wraps = false;  // Whether any stage is filled twice.
   bool fetch_early = false;
+  bool moves_registers = false;  // The groups take most of those of a whole further one, which feeds them.
 
   [[nodiscard]] int consumers() const { return crew.groups * group_threads; }
   [[nodiscard]] int sums_per_thread() const {
     return tile.rows * tile.columns / (crew.take_turns ? group_threads : consumers());
   }
-  /// Two groups that hold many sums take the registers of a whole third one, which feeds them.
-  [[nodiscard]] bool moves_registers() const {
-    return crew.groups == 2 && crew.blocks_per_sm == 1 && sums_per_thread() > 80;
-  }
-  [[nodiscard]] int threads() const { return consumers() + (moves_registers() ? group_threads : 64); }
+  [[nodiscard]] int threads() const { return consumers() + (moves_registers ? group_threads : 64); }
   /// Registers come in four files of 512 for each lane, and a warp lives in one of them.
   [[nodiscard]] int registers() const {
-    return moves_registers() ? 232
-                             : std::min(255, 512 / ceil_div(threads() / 32 * crew.blocks_per_sm, 4) / 8 * 8);
+    if (moves_registers) return crew.groups == 2 ? 232 : 160;
+    return std::min(255, 512 / ceil_div(threads() / 32 * crew.blocks_per_sm, 4) / 8 * 8);
   }
 
   [[nodiscard]] int shared_bytes() const {
-    const int ring = stages * round_up((tile.rows + tile.columns) * tile.depth * 2, 1024);
+    const int ring = stages * round_up((tile.rows + tile.columns) * row_bytes, 1024);
     const int shares = ceil_div(sums_per_thread() / lanes, split) * (split - 1) * lanes * 4 * consumers();
-    return ring + round_up(shares, 1024) + 1024;  // The last is for the barriers.
+    const int copied_tables = consumers() / 32 * tables * tile.columns * 4;
+    return ring + round_up(shares + copied_tables, 1024) + 1024;  // The last is for the barriers.
   }
 
   [[nodiscard]] std::string str() const {
@@ -92,11 +94,15 @@ int usable_multiprocessors(const Target& target, int cluster) {
 /// Fills in what follows from the tile and crew. False if it does not fit or is pointless.
 bool complete(WgmmaConfig& config, const Gemm& gemm, const Target& target) {
   constexpr int working_registers = 40;
-  const int spare = config.registers() - config.sums_per_thread() - working_registers;
-  const double operands = operand_registers(*gemm.problem, gemm.product.epilogue);
-  if (config.sums_per_thread() > 160 || spare < operands * config.tile.columns / 4) return false;
-  config.fetch_early = spare >= operands * config.sums_per_thread();
   config.lanes = gemm.lanes_for(config.tile.columns);
+  const int sums = config.sums_per_thread();
+  const int needed = sums + working_registers + gemm.loads.table_registers(config.lanes);
+  const double operands = gemm.loads.registers;
+  config.moves_registers = config.crew.groups > 1 && config.crew.blocks_per_sm == 1 &&
+                           (sums > 80 || needed + operands * sums > config.registers());
+  const int spare = config.registers() - needed;
+  if (sums > 160 || spare < operands * config.tile.columns / 4) return false;
+  config.fetch_early = spare >= operands * sums;
 
   const Dim tiles = gemm.tile_count(config.tile);
   const int64_t slots = int64_t{target.multiprocessors} * config.crew.blocks_per_sm;
@@ -124,6 +130,9 @@ bool complete(WgmmaConfig& config, const Gemm& gemm, const Target& target) {
 
 double estimate(const WgmmaConfig& config, const Gemm& gemm, const Target& target) {
   const auto [rows, columns, depth] = config.tile;
+  const double channels = static_cast<double>(gemm.usual(gemm.channels));
+  const double filled_bytes =
+      channels * gemm.factor_bytes() / std::ceil(channels / depth);  // Of an average step.
   const int64_t blocks = gemm.usual(gemm.tile_count(config.tile)) * config.split;
   const auto tiles = static_cast<double>(ceil_div(blocks, usable_multiprocessors(target, config.split)));
   const double resident = std::min<double>(tiles, config.crew.blocks_per_sm);
@@ -131,8 +140,10 @@ double estimate(const WgmmaConfig& config, const Gemm& gemm, const Target& targe
       std::ceil(static_cast<double>(gemm.usual(gemm.step_count(config.tile, depth))) / config.split);
 
   // A narrow `wgmma` waits for shared memory, not for the tensor cores.
-  const double multiply = rows / 64.0 * depth / 16 * std::max(columns / 2.0, 16 + columns / 4.0);
-  const double load = std::max((rows + columns) * depth * 2 / cost::l2_bytes_per_cycle, rows * 1.7);
+  const double slices = std::ceil(channels * gemm.factor_bytes() / slice_bytes) / std::ceil(channels / depth);
+  const double multiply = rows / 64.0 * slices * std::max(columns / 2.0, 16 + columns / 4.0);
+  const double load =
+      std::max((rows * filled_bytes + columns * config.row_bytes) / cost::l2_bytes_per_cycle, rows * 1.7);
   const double main_loop = steps * (std::max(cost::overlapped(multiply, load), 140 / resident) + 30);
   const double exchange = config.split > 1 ? rows * columns / 3.8 + 100 * config.split : 0;
   const double epilogue = rows * columns / 17.0 / config.split + exchange;
@@ -148,6 +159,7 @@ TensorMapLayout matrix_map(int operand, const Gemm& gemm, const Dim& rows, const
                            const BatchPair& strides, int box_width, int box_rows) {
   const auto extent = [](const Dim& size, const Dim& stride) { return stride == 0 ? Dim(1) : size; };
   return {.operand = operand,
+          .element_bytes = gemm.factor_bytes(),
           .sizes = {gemm.channels, rows, extent(gemm.batches.inner, strides.inner),
                     extent(gemm.batches.outer, strides.outer)},
           .strides = {row_stride, strides.inner, strides.outer},
@@ -159,7 +171,8 @@ TensorMapLayout left_map(const Gemm& gemm, const Tile& tile) {
   const Plane& plane = gemm.plane;
   if (!gemm.gathers)
     return matrix_map(0, gemm, gemm.output.rows, plane.x_stride, gemm.left_strides, tile.depth, tile.rows);
-  return {.sizes = {gemm.channels * gemm.batches.inner, plane.in_width, plane.in_height, plane.images},
+  return {.element_bytes = gemm.factor_bytes(),
+          .sizes = {gemm.channels * gemm.batches.inner, plane.in_width, plane.in_height, plane.images},
           .strides = {plane.x_stride, plane.y_stride, plane.image_stride},
           .box_width = tile.depth,
           .box_rows = tile.rows,
@@ -168,18 +181,39 @@ TensorMapLayout left_map(const Gemm& gemm, const Tile& tile) {
           .hops = {static_cast<int>(plane.x.stride), static_cast<int>(plane.y.stride)}};
 }
 
-std::string wgmma_macros(int columns) {
+std::string_view ptx_name(DType factor) {
+  switch (factor) {
+    case DType::i8: return "s8";
+    case DType::f32: return "tf32";
+    case DType::f8e4m3fn: return "e4m3";
+    default: return name_of(factor);
+  }
+}
+
+std::string wgmma_macros(const Gemm& gemm, int columns) {
+  const bool real = is_float(gemm.product.operands);
   std::vector<std::string> slots;
   std::vector<std::string> operands;
   for (int i = 0; i < columns / 2; ++i) {
     slots.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+f\"(d[{}])", i));
+    operands.push_back(fmt::format("\"+{}\"(d[{}])", real ? 'f' : 'r', i));
   }
+  // It always accumulates. Floats could be negated, and halves transposed.
+  const std::string_view options = !real ? "1" : gemm.factor_bytes() == 2 ? "1, 1, 1, 0, 0" : "1, 1, 1";
   return fmt::format(
-      "#define WGMMA_INSTRUCTION \"wgmma.mma_async.sync.aligned.m64n{}k16.f32.f16.f16 {{{}}}, %{}, %{}, 1, "
-      "1, 1, 0, 0;\"\n"
+      "#define WGMMA_INSTRUCTION \"wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{{}}}, %{}, %{}, {};\"\n"
       "#define WGMMA_SUMS(d) {}\n",
-      columns, join(slots, ","), slots.size(), slots.size() + 1, join(operands, ","));
+      columns, slice_bytes / gemm.factor_bytes(), real ? "f32" : "s32", ptx_name(gemm.left().dtype()),
+      ptx_name(gemm.right_type()), join(slots, ","), slots.size(), slots.size() + 1, options,
+      join(operands, ","));
+}
+
+/// How many instructions it takes to multiply the channels that are left for each tap's last step.
+int64_t last_slices(const Gemm& gemm, int depth) {
+  const int64_t channels = gemm.channels.is_constant() && !std::getenv("G8_NOTAIL")
+                               ? (gemm.channels.value() - 1) % depth + 1
+                               : depth;
+  return ceil_div(channels * gemm.factor_bytes(), slice_bytes);
 }
 
 Kernel make_kernel(const Gemm& gemm, const WgmmaConfig& config, int multiprocessors) {
@@ -193,16 +227,18 @@ Kernel make_kernel(const Gemm& gemm, const WgmmaConfig& config, int multiprocess
   writer.flag("kPersistent", config.persistent);
   writer.flag("kWraps", config.wraps);
   writer.flag("kFetchEarly", config.fetch_early);
-  writer.flag("kMoveRegisters", config.moves_registers());
-  writer.append(wgmma_macros(tile.columns));
+  writer.flag("kMoveRegisters", config.moves_registers);
+  writer.constant("kRegisters", config.registers());
+  writer.constant("kLastSlices", last_slices(gemm, tile.depth));
+  writer.append(wgmma_macros(gemm, tile.columns));
   gemm.write(writer, tile, tile.depth, config.lanes);
 
   writer.tensor_map("a_map", left_map(gemm, tile));
   if (gemm.packed) {
-    writer.prepared("b", DType::f16,
+    writer.prepared("b", gemm.right_type(),
                     [=] { return pack_for_tensor_cores(gemm, tile, tile.depth, config.lanes); });
   } else {
-    writer.absent("b", DType::f16);
+    writer.absent("b", gemm.right_type());
     writer.tensor_map("b_map", matrix_map(1, gemm, gemm.output.columns, gemm.right_column_stride,
                                           gemm.right_strides, tile.depth, tile.columns));
   }
@@ -218,8 +254,9 @@ bool suits_channels(int depth, const Gemm& gemm) {
   const int64_t channels = gemm.usual(gemm.channels);
   // A copy that ran past its group's channels would read the next group's, not zeros.
   if (gemm.gathers && gemm.grouped && channels % depth != 0) return false;
-  if (depth > 16 && channels <= depth / 2) return false;
-  return depth == 64 || round_up(channels, depth) < round_up(channels, 2L * depth);
+  const int row_bytes = depth * gemm.factor_bytes();
+  if (row_bytes > slice_bytes && channels <= depth / 2) return false;
+  return row_bytes == 128 || round_up(channels, depth) < round_up(channels, 2L * depth);
 }
 
 /// A width is worth trying if no narrower one covers the columns in as few tiles.
@@ -234,17 +271,18 @@ bool is_snug(int width, int64_t columns) {
 
 Offers offer_wgmma_product(const Problem& problem, const Target& target) {
   return offer_for_gemm(problem, target.objection_to(KernelFamily::wgmma), [&](const Gemm& gemm) -> Offers {
-    if (auto objection = gemm.tensor_core_objection()) return *objection;
+    if (auto objection = gemm.tensor_core_objection(target)) return *objection;
     if (auto objection = copy_engine_objection(gemm)) return *objection;
 
     Offers offers;
-    for (const int depth : {64, 32, 16}) {
+    for (const int row_bytes : {128, 64, slice_bytes}) {
+      const int depth = row_bytes / gemm.factor_bytes();
       if (!suits_channels(depth, gemm)) continue;
       for (const int columns : tile_widths) {
         if (!is_snug(columns, gemm.usual(gemm.output.columns))) continue;
         for (const Crew& crew : crews) {
           for (const int split : {1, 2, 3, 4, 6, 8}) {
-            WgmmaConfig config = {{crew.rows, columns, depth}, crew, split};
+            WgmmaConfig config = {{crew.rows, columns, depth}, crew, row_bytes, split, gemm.loads.tables};
             if (!complete(config, gemm, target)) continue;
             offers.add(
                 config.str(), estimate(config, gemm, target),

@@ -4,6 +4,7 @@
 #include "cuda/tactics/cost.h"
 #include "cuda/tactics/packing.h"
 #include "cuda/tactics/tactics.h"
+#include "ir/saturation.h"
 #include "ops/pool.h"
 #include "ops/strided.h"
 
@@ -13,6 +14,7 @@ namespace {
 constexpr int window_threads = 128;
 /// Beyond this many loads a thread keeps its loop over rows, so that the code stays small.
 constexpr int most_unrolled_loads = 64;
+constexpr int64_t most_byte_taps = 1 << 15;
 
 /// What the two primitives have in common.
 struct Sliding {
@@ -23,6 +25,18 @@ struct Sliding {
   std::optional<ops::Product> product;  // For a convolution.
 
   [[nodiscard]] const Operand& input() const { return problem->inputs[0]; }
+  [[nodiscard]] DType weight_type() const {
+    return product && !is_float(product->operands) ? problem->inputs[1].dtype() : input().dtype();
+  }
+  /// Types of one byte have no infinity, so a maximum pads with the least value.
+  [[nodiscard]] bool pads_with_a_limit() const {
+    return reduction != Reduction::sum && size_of(input().dtype()) == 1;
+  }
+  [[nodiscard]] Scalar neutral() const {
+    if (!pads_with_a_limit()) return identity_of(reduction, arithmetic_type(input().dtype()));
+    const auto [least, most] = limits_of(input().dtype());
+    return cast(reduction == Reduction::max ? least : most, input().dtype());
+  }
   [[nodiscard]] const Dim& channels() const { return problem->output.shape()[1]; }
 };
 
@@ -44,7 +58,7 @@ struct WindowConfig {
 
 /// `[tap][channel]`, with the channels padded to whole runs.
 Tensor pack(const Sliding& sliding, int lanes) {
-  const Tensor weights = sliding.problem->inputs[1].constant.value().converted(sliding.input().dtype());
+  const Tensor weights = sliding.problem->inputs[1].constant.value().converted(sliding.weight_type());
   const int64_t channels = weights.shape()[0];
   const int64_t taps = sliding.plane.taps();
   Tensor packed(weights.dtype(), {taps, round_up(channels, lanes)});
@@ -68,9 +82,10 @@ double estimate(const WindowConfig& config, const Sliding& sliding, const Target
 
 Kernel make_kernel(const Sliding& sliding, const WindowConfig& config) {
   const Plane& plane = sliding.plane;
-  const DType dtype = sliding.input().dtype();
+  const DType dtype = sliding.weight_type();
   KernelWriter writer(*sliding.problem, "window");
-  writer.type("Element", name_of(dtype));
+  writer.type("Element", name_of(sliding.input().dtype()));
+  writer.type("Weight", name_of(dtype));
   writer.constant("kTileY", config.height);
   writer.constant("kTileX", config.width);
   writer.constant("kUnrolledRows", config.loads(plane) <= most_unrolled_loads ? config.span_y(plane) : 1);
@@ -89,18 +104,33 @@ Kernel make_kernel(const Sliding& sliding, const WindowConfig& config) {
     writer.absent("weights", dtype);
   }
   write_bias(writer, sliding.product.value_or(ops::Product()), 1, config.lanes);
-  writer.append(fmt::format(
-      "__forceinline__ f32 neutral() {{ return {}; }}\n"
-      "__forceinline__ f32 pool(f32 a, f32 b) {{ return fn::{}(a, b); }}\n",
-      print_literal(identity_of(sliding.reduction, DType::f32)), name_of(combiner_of(sliding.reduction))));
+  writer.append(
+      fmt::format("__forceinline__ Sum neutral() {{ return {}; }}\n"
+                  "__forceinline__ Sum pool(Sum a, Sum b) {{ return fn::{}(a, b); }}\n",
+                  print_literal(sliding.neutral()), name_of(combiner_of(sliding.reduction))));
   write_epilogue(writer, sliding.epilogue, OutputSpace::of_pixels(sliding.problem->output.shape()),
-                 config.lanes);
+                 config.lanes, config.lanes);
   return std::move(writer).finish(ceil_div(config.items(sliding), window_threads), window_threads);
+}
+
+bool always_meets(const ops::WindowAxis& axis, const Dim& extent) {
+  if (axis.pad_before == 0 && axis.pad_after == 0) return true;
+  return proven_less(axis.pad_before, axis.span()) && proven_less(axis.pad_after, axis.span()) &&
+         proven_at_most(axis.dilation, extent);
 }
 
 std::optional<plan::Decline> objection_to(const Sliding& sliding) {
   const Operand& input = sliding.input();
-  if (arithmetic_type(input.dtype()) != DType::f32) return decline("its input is {}", input.dtype());
+  const bool integers = sliding.product ? multiplies_bytes(*sliding.problem) : is_byte(input.dtype());
+  if (!integers && (arithmetic_type(input.dtype()) != DType::f32 ||
+                    (is_small(input.dtype()) && input.dtype() != DType::f8e4m3fn)))
+    return decline("its input is {}", input.dtype());
+  if (size_of(input.dtype()) == 1 &&
+      (sliding.reduction == Reduction::product || sliding.plane.taps() > most_byte_taps))
+    return decline("its result may not fit 32 bits");
+  if (sliding.pads_with_a_limit() && !(always_meets(sliding.plane.y, sliding.plane.in_height) &&
+                                       always_meets(sliding.plane.x, sliding.plane.in_width)))
+    return decline("a window may hold nothing but padding");
   if (!input.has_aligned_runs(1))
     return decline("its input's channels are not contiguous from multiples of 16 bytes");
   if (sliding.plane.x.span() > most_unrolled_loads)
@@ -114,7 +144,7 @@ std::optional<plan::Decline> objection_to(const Sliding& sliding) {
   const std::vector<Operand>& inputs = sliding.problem->inputs;
   if (!inputs[1].constant || (sliding.product->has_bias && !inputs[2].constant))
     return decline("the weights are not constant");
-  if (sliding.product->operands != input.dtype())
+  if (!integers && sliding.product->operands != input.dtype())
     return decline("multiplies {}, but its input is stored as {}", sliding.product->operands, input.dtype());
   return std::nullopt;
 }
@@ -138,7 +168,7 @@ Offers offer_window(const Problem& problem, const Target& target) {
 
   Offers offers;
   const int widest = 16 / static_cast<int>(size_of(sliding.input().dtype()));
-  for (const int lanes : {widest, widest / 2}) {
+  for (int lanes = widest; lanes >= std::min(widest / 2, 4); lanes /= 2) {
     for (const auto& [height, width] : {std::pair(1, 1), {1, 2}, {2, 2}, {1, 4}, {2, 4}}) {
       const WindowConfig config = {height, width, lanes};
       const bool unrolls = config.loads(sliding.plane) <= most_unrolled_loads;

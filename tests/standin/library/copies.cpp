@@ -84,6 +84,15 @@ void read_row(const MapFields& map, const Place& place, char* row) {
               (end - first) * map.element_bytes);
 }
 
+void round_to_tf32(std::vector<char>& floats) {
+  for (size_t i = 0; i < floats.size(); i += 4) {
+    uint32_t bits = 0;
+    std::memcpy(&bits, &floats[i], 4);
+    if ((bits & 0x7fffffff) < 0x7f800000) bits = (bits + 0xfff + (bits >> 13 & 1)) & ~0x1fffU;
+    std::memcpy(&floats[i], &bits, 4);
+  }
+}
+
 /// Copies `rows` rows, for each of which `next_place` says where it starts.
 template <class NextPlace>
 void copy_rows(void* shared, const MapFields& map, size_t rows, void* barrier, NextPlace next_place) {
@@ -92,6 +101,7 @@ void copy_rows(void* shared, const MapFields& map, size_t rows, void* barrier, N
   MemoryBarrier& target = own_barrier(barrier);
   std::vector<char> plain(rows * row_bytes);
   for (size_t row = 0; row < rows; ++row) read_row(map, next_place(), &plain[row * row_bytes]);
+  if (map.rounds_to_tf32) round_to_tf32(plain);
   std::vector<char> swizzled(plain.size());
   for (unsigned offset = 0; offset < plain.size(); offset += 16)
     std::memcpy(&swizzled[swizzle(address + offset, map.swizzle_bytes) - address], &plain[offset], 16);

@@ -73,8 +73,10 @@ struct AsyncCopy {
 
 struct AsyncProduct {
   int group;
-  float* sums;
+  void* sums;
   int columns;
+  Factor left;
+  Factor right;
   uint64_t a;
   uint64_t b;
 };

@@ -1,4 +1,5 @@
-// FP16, and the instructions that multiply it, with the fragment layouts of the PTX manual.
+// The narrow floats, and the instructions that multiply matrices, with the fragment layouts of the PTX
+// manual.
 #include <bit>
 #include <cmath>
 #include <cstring>
@@ -8,8 +9,6 @@
 
 namespace standin {
 namespace {
-
-constexpr unsigned depth = 16;
 
 /// Moving the exponent and mantissa into place leaves a number that is too small by this, subnormals
 /// included.
@@ -25,63 +24,108 @@ const auto half_values = [] {
   return values;
 }();
 
-template <unsigned rows, unsigned columns>
-using Matrix = std::array<std::array<float, columns>, rows>;
+/// What one instruction takes of a row or a column.
+using Slice = std::array<uint8_t, 32>;
 
-Matrix<16, 8> product_of(const Matrix<16, depth>& a, const Matrix<depth, 8>& b) {
-  Matrix<16, 8> product;
-  for (unsigned row = 0; row < 16; ++row) {
-    std::array<float, 8> sums{};
-    for (unsigned k = 0; k < depth; ++k) {
-#pragma omp simd
-      for (unsigned column = 0; column < 8; ++column) sums[column] += a[row][k] * b[k][column];
-    }
-    product[row] = sums;
-  }
-  return product;
+template <class T>
+T element_of(const Slice& slice, size_t k) {
+  T value;
+  std::memcpy(&value, &slice[k * sizeof(T)], sizeof(T));
+  return value;
 }
 
-/// Adds a lane's four elements of a 16x8 matrix to its sums.
-void add_fragment(float* sums, const Matrix<16, 8>& product, unsigned lane) {
-  for (unsigned i = 0; i < 4; ++i) sums[i] += product[lane / 4 + i / 2 * 8][lane % 4 * 2 + i % 2];
+/// Floats hold every factor exactly, and the sum of 32 products of bytes.
+float value_of(const Slice& slice, size_t k, Factor factor) {
+  switch (factor) {
+    case Factor::f16: return from_half(element_of<uint16_t>(slice, k));
+    case Factor::bf16: return std::bit_cast<float>(uint32_t{element_of<uint16_t>(slice, k)} << 16);
+    case Factor::tf32: return std::bit_cast<float>(element_of<uint32_t>(slice, k) & ~0x1fffU);
+    case Factor::e4m3: return from_e4m3(slice[k]);
+    case Factor::s8: return element_of<int8_t>(slice, k);
+    default: return slice[k];
+  }
+}
+
+/// The values of `count` rows or columns.
+template <size_t count>
+struct Fragment {
+  Factor factor;
+  size_t depth;
+  std::array<std::array<float, count>, sizeof(Slice)> values;
+
+  Fragment(const std::array<Slice, count>& slices, Factor type)
+      : factor(type),
+        depth(type == Factor::tf32                          ? 8
+              : type == Factor::f16 || type == Factor::bf16 ? 16
+                                                            : 32) {
+    for (size_t k = 0; k < depth; ++k) {
+      for (size_t i = 0; i < count; ++i) values[k][i] = value_of(slices[i], k, factor);
+    }
+  }
+};
+
+/// Adds four elements of the 16x8 product to the sums at `sums_of(lane)`, for each lane.
+template <class SumsOf>
+void add_product(const Fragment<16>& a, const Fragment<8>& b, SumsOf sums_of) {
+  const bool integers = a.factor == Factor::s8 || a.factor == Factor::u8;
+  for (unsigned row = 0; row < 16; ++row) {
+    std::array<float, 8> product{};
+    for (size_t k = 0; k < a.depth; ++k) {
+#pragma omp simd
+      for (unsigned column = 0; column < 8; ++column)
+        product[column] += a.values[k][row] * b.values[k][column];
+    }
+    for (unsigned column = 0; column < 8; ++column) {
+      void* const sums = sums_of(row % 8 * 4 + column / 2);
+      const unsigned i = row / 8 * 2 + column % 2;
+      if (integers) {
+        static_cast<uint32_t*>(sums)[i] += static_cast<int32_t>(product[column]);
+      } else {
+        static_cast<float*>(sums)[i] += product[column];
+      }
+    }
+  }
 }
 
 struct LoadOperands {
   unsigned* words;
   const char* row;
+  bool transposed;
 };
 
 void execute_ldmatrix(const Lanes& lanes) {
+  const auto of_lane = [&](size_t lane) { return static_cast<LoadOperands*>(lanes[lane]); };
   for (size_t lane = 0; lane < warp_size; ++lane) {
-    for (size_t matrix = 0; matrix < 4; ++matrix) {
-      const char* const row = static_cast<LoadOperands*>(lanes[8 * matrix + lane / 4])->row;
-      std::memcpy(static_cast<LoadOperands*>(lanes[lane])->words + matrix, row + lane % 4 * 4, 4);
+    for (size_t half = 0; half < 8; ++half) {
+      size_t row = lane / 4;
+      size_t column = lane % 4 * 2 + half % 2;
+      if (of_lane(lane)->transposed) std::swap(row, column);
+      std::memcpy(reinterpret_cast<char*>(of_lane(lane)->words) + 2 * half,
+                  of_lane(half / 2 * 8 + row)->row + 2 * column, 2);
     }
   }
 }
 
 struct MmaOperands {
-  float* d;
+  void* sums;
+  Factor left;
   const unsigned* a;
+  Factor right;
   const unsigned* b;
 };
 
 void execute_mma(const Lanes& lanes) {
-  const auto element = [](const unsigned* words, unsigned i) {
-    return from_half(words[i / 2] >> i % 2 * 16);
-  };
-  Matrix<16, depth> a;
-  Matrix<depth, 8> b;
-  for (unsigned lane = 0; lane < warp_size; ++lane) {
-    const auto& operands = *static_cast<MmaOperands*>(lanes[lane]);
-    const unsigned group = lane / 4;
-    const unsigned k = lane % 4 * 2;
-    for (unsigned i = 0; i < 8; ++i) a[group + i / 2 % 2 * 8][k + i % 2 + i / 4 * 8] = element(operands.a, i);
-    for (unsigned i = 0; i < 4; ++i) b[k + i % 2 + i / 2 * 8][group] = element(operands.b, i);
+  const auto of_lane = [&](size_t lane) { return *static_cast<MmaOperands*>(lanes[lane]); };
+  std::array<Slice, 16> rows;
+  std::array<Slice, 8> columns;
+  for (size_t lane = 0; lane < warp_size; ++lane) {
+    const size_t byte = lane % 4 * 4;
+    for (size_t i = 0; i < 4; ++i)
+      std::memcpy(&rows[lane / 4 + i % 2 * 8][byte + i / 2 * 16], of_lane(lane).a + i, 4);
+    for (size_t i = 0; i < 2; ++i) std::memcpy(&columns[lane / 4][byte + i * 16], of_lane(lane).b + i, 4);
   }
-  const Matrix<16, 8> product = product_of(a, b);
-  for (unsigned lane = 0; lane < warp_size; ++lane)
-    add_fragment(static_cast<MmaOperands*>(lanes[lane])->d, product, lane);
+  add_product({rows, of_lane(0).left}, {columns, of_lane(0).right},
+              [&](size_t lane) { return of_lane(lane).sums; });
 }
 
 /// A K-major matrix in shared memory, as a `wgmma` descriptor gives it.
@@ -95,19 +139,20 @@ class SharedMatrix {
     trap_unless((descriptor & 0x3fffc000c000c000) == 0, "a wgmma descriptor has a base offset or stray bits");
   }
 
-  [[nodiscard]] std::array<float, depth> row(unsigned number) const {
+  template <size_t count>
+  [[nodiscard]] std::array<Slice, count> rows(size_t first) const {
     const Block& block = *this_thread().block;
-    std::array<uint16_t, depth> bits{};
-    for (size_t chunk = 0; chunk < 2; ++chunk) {
+    std::array<Slice, count> slices;
+    for (size_t i = 0; i < 2 * count; ++i) {
+      const size_t number = first + i / 2;
+      const size_t chunk = i % 2;
       const unsigned address =
           start_ + number / 8 * stride_ + number % 8 * width_ + chunk * (width_ == 16 ? leading_ : 16);
       const unsigned offset = swizzle(address, width_) - Block::first_address;
       trap_unless(size_t{offset} + 16 <= block.shared_bytes, "a wgmma reads outside shared memory");
-      std::memcpy(&bits[8 * chunk], block.shared + offset, 16);
+      std::memcpy(&slices[i / 2][16 * chunk], block.shared + offset, 16);
     }
-    std::array<float, depth> values{};
-    for (unsigned k = 0; k < depth; ++k) values[k] = from_half(bits[k]);
-    return values;
+    return slices;
   }
 
  private:
@@ -135,19 +180,11 @@ void execute_wgmma(const Lanes& lanes, size_t nth) {
     trap_unless(other.a == first.a && other.b == first.b && other.columns == first.columns,
                 "the lanes of its warp gave a wgmma different descriptors");
   }
-  const SharedMatrix left(first.a);
+  const Fragment<16> a(SharedMatrix(first.a).rows<16>(threadIdx.x / warp_size % 4 * size_t{16}), first.left);
   const SharedMatrix right(first.b);
-  Matrix<16, depth> a;
-  for (unsigned row = 0; row < 16; ++row) a[row] = left.row(threadIdx.x / warp_size % 4 * 16 + row);
   for (int start = 0; start < first.columns; start += 8) {
-    Matrix<depth, 8> b;
-    for (unsigned column = 0; column < 8; ++column) {
-      const std::array<float, depth> values = right.row(start + column);
-      for (unsigned k = 0; k < depth; ++k) b[k][column] = values[k];
-    }
-    const Matrix<16, 8> product = product_of(a, b);
-    for (unsigned lane = 0; lane < warp_size; ++lane)
-      add_fragment(of_lane(lane).sums + start / 2, product, lane);
+    add_product(a, {right.rows<8>(start), first.right},
+                [&](unsigned lane) { return static_cast<uint32_t*>(of_lane(lane).sums) + start / 2; });
   }
 }
 
@@ -173,14 +210,26 @@ unsigned short to_half(float value) {
   return sign | (bits + 0xfff + (bits >> 13 & 1)) >> 13;
 }
 
-void load_matrices(unsigned* four_words, const void* row) {
+float from_e4m3(unsigned char code) {
+  return (code & 0x7f) == 0x7f ? NAN : from_half((code & 0x80) << 8 | (code & 0x7f) << 7) * 256;
+}
+
+unsigned char to_finite_e4m3(float value) {
+  if (std::isnan(value)) return 0x7f;
+  const float size = std::min(std::abs(value), 448.0F);
+  const int exponent = std::max(std::ilogb(size), -6);
+  const auto steps = static_cast<int>(std::nearbyint(std::ldexp(size, 3 - exponent)));
+  return (std::signbit(value) ? 0x80 : 0) | (8 * (exponent + 6) + steps);
+}
+
+void load_matrices(unsigned* four_words, const void* row, bool transposed) {
   checked_shared_address(row, 16, 16);
-  LoadOperands operands = {four_words, static_cast<const char*>(row)};
+  LoadOperands operands = {four_words, static_cast<const char*>(row), transposed};
   execute_as_warp(execute_ldmatrix, &operands, "ldmatrix");
 }
 
-void mma_16x8x16(float* d, const unsigned* a, const unsigned* b) {
-  MmaOperands operands = {d, a, b};
+void mma_16x8(void* sums, Factor left, const unsigned* a, Factor right, const unsigned* b) {
+  MmaOperands operands = {sums, left, a, right, b};
   execute_as_warp(execute_mma, &operands, "mma.sync");
 }
 
@@ -195,10 +244,10 @@ void begin_wgmmas() {
 }
 
 // A product is computed only at the wait that covers it, so that releasing its stage too early shows.
-void wgmma(float* sums, int columns, unsigned long long a, unsigned long long b) {
+void wgmma(void* sums, int columns, Factor left, unsigned long long a, Factor right, unsigned long long b) {
   Thread& thread = this_thread();
   trap_unless(thread.fenced_wgmmas, "a wgmma came before the first wgmma.fence");
-  thread.products.items.push_back({thread.products.committed, sums, columns, a, b});
+  thread.products.items.push_back({thread.products.committed, sums, columns, left, right, a, b});
 }
 
 void commit_wgmmas() { ++this_thread().products.committed; }

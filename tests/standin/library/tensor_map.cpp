@@ -40,6 +40,7 @@ MapFields common_fields(const MapRequest& request, MapFields::Mode mode) {
                    .rank = static_cast<uint8_t>(request.rank),
                    .element_bytes = bytes_of_type[request.type],
                    .swizzle_bytes = static_cast<uint8_t>(16 << request.swizzle),
+                   .rounds_to_tf32 = request.type == api::tensor_map_tf32,
                    .mode = mode};
   for (uint32_t axis = 0; axis < request.rank; ++axis) {
     require(request.sizes[axis] > 0 && request.sizes[axis] <= 1ULL << 32, "a size must be from 1 to 2^32");

@@ -20,6 +20,7 @@ struct MapFields {
   uint8_t rank;
   uint8_t element_bytes;
   uint8_t swizzle_bytes;  // 16 for none.
+  bool rounds_to_tf32;
   Mode mode;
 };
 

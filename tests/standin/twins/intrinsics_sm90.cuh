@@ -48,8 +48,8 @@ inline void give_up_registers() {
   claim_registers<kRegisters>();
 }
 
-template <int kCount>
-inline void pin(float (&)[kCount]) {}
+template <class Sum, int kCount>
+inline void pin(Sum (&)[kCount]) {}
 
 using standin::begin_wgmmas, standin::commit_wgmmas;
 
@@ -58,9 +58,9 @@ inline void wait_for_wgmmas() {
   standin::wait_for_wgmmas(kPending);
 }
 
-/// Always the form that accumulates FP16 factors, both K-major, whatever `WGMMA_INSTRUCTION` says.
-template <int kCount>
-inline void wgmma(float (&sums)[kCount], u64 a, u64 b) {
+/// Always the form that accumulates, with both factors K-major, whatever `WGMMA_INSTRUCTION` says.
+template <class Left, class Right, int kCount>
+inline void wgmma(Either<kIsByte<Left>, i32, float> (&sums)[kCount], u64 a, u64 b) {
   static_assert(kCount % 4 == 0 && kCount <= 128);
-  standin::wgmma(sums, 2 * kCount, a, b);
+  standin::wgmma(sums, 2 * kCount, kFactor<Left>, a, kFactor<Right>, b);
 }

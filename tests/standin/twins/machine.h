@@ -19,6 +19,9 @@ struct Signature {
   void (*call)(void* entry, const void* arguments);
 };
 
+/// How a tensor core reads a factor.
+enum class Factor { f16, bf16, tf32, e4m3, s8, u8 };
+
 char* shared_memory();
 unsigned shared_address(const void* pointer);
 void sync_block();
@@ -28,14 +31,16 @@ void wait_for_earlier_kernels();
 
 float from_half(unsigned short bits);
 unsigned short to_half(float value);
+float from_e4m3(unsigned char code);
+unsigned char to_finite_e4m3(float value);
 
 void copy_async(void* shared, const void* global, int bytes);
 void commit_copies();
 void wait_for_copies(int pending);
 void copy_at_once(void* shared, const void* global, int bytes);
 
-void load_matrices(unsigned* four_words, const void* row);
-void mma_16x8x16(float* d, const unsigned* a, const unsigned* b);
+void load_matrices(unsigned* four_words, const void* row, bool transposed);
+void mma_16x8(void* sums, Factor left, const unsigned* a, Factor right, const unsigned* b);
 
 void init_barrier(void* barrier, int arrivals);
 void arrive(void* barrier, int expected_bytes);
@@ -52,7 +57,7 @@ void send(int block, void* place, const void* sixteen_bytes, void* barrier);
 
 void sync_in_warpgroup();
 void begin_wgmmas();
-void wgmma(float* sums, int columns, unsigned long long a, unsigned long long b);
+void wgmma(void* sums, int columns, Factor left, unsigned long long a, Factor right, unsigned long long b);
 void commit_wgmmas();
 void wait_for_wgmmas(int pending);
 
