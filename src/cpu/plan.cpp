@@ -62,18 +62,9 @@ class Runner final : public plan::Runner, plan::Stager::Device {
   }
 
  private:
-  static void require_host_memory(std::span<const plan::Binding> bindings, std::string_view role) {
-    const auto found = std::ranges::find(bindings, Memory::device, &plan::Binding::memory);
-    if (found == bindings.end()) return;
-    throw argument_error("{} {} is in device memory, but this engine runs on the CPU", role,
-                         found - bindings.begin())
-        .hint("bind host memory, or build the engine with the device \"cuda\"");
-  }
-
   template <class Visit>
   void for_each_step(const plan::Run& run, const Visit& visit) {
-    require_host_memory(run.inputs, "input");
-    require_host_memory(run.outputs, "output");
+    plan::require_host_memory(run);
     stager_.enter(0, run);
     for (const auto& [from, to] : stager_.copied_inputs())
       std::copy_n(static_cast<const std::byte*>(from.data), from.bytes, memory_at(to));

@@ -1,4 +1,4 @@
-camshaft_layer(engine USES onnx plugin calibration passes cpu cuda)
+camshaft_layer(engine USES onnx plugin calibration passes tiling cpu cuda)
 add_library(camshaft::camshaft ALIAS camshaft_engine)
 target_compile_features(camshaft_engine PUBLIC cxx_std_20)
 

@@ -3,8 +3,34 @@
 #include "engine/flow_magnitudes.h"
 #include "flow/variants.h"
 #include "passes/pipeline.h"
+#include "tiling/tiled_plan.h"
 
 namespace camshaft::engine {
+namespace {
+
+/// `compiled` has an entry for each of the pieces.
+CompiledGraph join_pieces(tiling::Pieces pieces, std::span<plan::Compiled> compiled,
+                          const std::shared_ptr<const plan::Backend>& backend) {
+  Summary summary = {.signature = std::move(pieces.signature)};
+  std::vector<std::shared_ptr<const plan::Plan>> plans;
+  for (size_t k = 0; k < compiled.size(); ++k) {
+    Summary own = summarize(pieces.list[k].program, std::move(compiled[k].choices));
+    add_to(summary.memory, report_on(pieces.list[k], compiled[k]), summary.steps.size());
+    std::ranges::move(own.steps, std::back_inserter(summary.steps));
+    summary.activation_bytes = own.activation_bytes;
+    plans.push_back(compiled[k].plan);
+  }
+  for (size_t k = 0; tiling::Part & part : pieces.partition.parts) {
+    // A GPU's scratch lies in the arena.
+    if (part.arena_bytes > 0 && backend->memory().is_gpu) part.arena_bytes += compiled[k].workspace_bytes;
+    summary.activation_bytes = summary.memory.activations;
+    ++k;
+  }
+  summary.partitions = {pieces.partition};
+  return {std::move(summary), tiling::assemble(std::move(pieces.partition), std::move(plans), backend)};
+}
+
+}  // namespace
 
 Draft Compiler::draft_of(Graph graph, const Reporter& reporter,
                          std::span<const passes::Magnitude> inputs) const {
@@ -14,22 +40,21 @@ Draft Compiler::draft_of(Graph graph, const Reporter& reporter,
 
 std::vector<CompiledGraph> Compiler::compile(std::vector<Draft> drafts, Ports ports,
                                              const Reporter& reporter) const {
+  std::vector<tiling::Pieces> fitted = fit(std::move(drafts), ports, *backend_, budget_, reporter);
   std::vector<plan::Program> programs;
-  std::vector<plan::Footprint> footprints;
-  for (auto& [program, footprint] : fit(std::move(drafts), ports, *backend_, budget_, reporter)) {
-    programs.push_back(std::move(program));
-    footprints.push_back(std::move(footprint));
+  for (const tiling::Pieces& pieces : fitted) {
+    for (const tiling::Piece& piece : pieces.list) programs.push_back(piece.program);
   }
 
   // What is compiled during a run comes out of that context's allowance.
   std::optional<Allowance::Scope> scope;
   if (Allowance::left() == unlimited_bytes) scope.emplace(budget_.allowance_for_trials());
+  std::vector<plan::Compiled> compiled = backend_->compile_together(programs, reporter);
   std::vector<CompiledGraph> graphs;
-  for (plan::Compiled& compiled : backend_->compile_together(programs, reporter)) {
-    const size_t k = graphs.size();
-    Summary summary = summarize(programs[k], std::move(compiled.choices));
-    summary.memory = report_on(programs[k], footprints[k], compiled);
-    graphs.push_back({std::move(summary), std::move(compiled.plan)});
+  for (std::span rest = compiled; tiling::Pieces & pieces : fitted) {
+    const std::span own = rest.first(pieces.list.size());
+    graphs.push_back(join_pieces(std::move(pieces), own, backend_));
+    rest = rest.subspan(own.size());
   }
   return graphs;
 }

@@ -9,6 +9,9 @@
 namespace camshaft::engine {
 namespace {
 
+using tiling::Piece;
+using tiling::Pieces;
+
 /// What the pool takes for a segment's inputs and outputs. Counting both sides covers a loop, which holds one
 /// trip's results while it makes the next.
 size_t register_bytes(const plan::Program& program) {
@@ -27,21 +30,20 @@ class Fitter {
          const Reporter& reporter)
       : drafts_(std::move(drafts)), ports_(ports), backend_(backend), budget_(budget), reporter_(reporter) {}
 
-  std::vector<Fitted> run() && {
+  std::vector<Pieces> run() && {
     for (const Draft& draft : drafts_) {
       Graph& graph = graphs_.emplace_back(draft.graph.clone());
       draft.optimize(graph);
       parts_.push_back(measured(lay_out(graph), plan::rough_footprint_of));
     }
     if (!has_ample_room()) {
-      for (Fitted& part : parts_) part = measured(std::move(part.program), plan::footprint_of);
+      for (Pieces& part : parts_) part = measured(std::move(part.list[0].program), plan::footprint_of);
       if (!fits()) fuse_sparingly();
-      // TILING: graphs_ holds each draft, optimised; it has budget_.room(fixed_bytes()) less the others'
-      // totals.
-      if (!fits() && is_sure_to_fail()) throw budget_.refusal(whole(), fixed_bytes());
+      if (!fits()) tile();
+      if (!fits() && is_sure_to_fail()) throw refusal();
       share_out_spare_bytes();
     }
-    if (!parts_.empty()) parts_.front().footprint.overhead += fixed_bytes();
+    if (!parts_.empty()) parts_.front().list[0].footprint.overhead += fixed_bytes();
     return std::move(parts_);
   }
 
@@ -53,21 +55,25 @@ class Fitter {
     return program;
   }
 
-  [[nodiscard]] Fitted measured(plan::Program program, decltype(plan::footprint_of)& measure) const {
+  [[nodiscard]] Pieces measured(plan::Program program, decltype(plan::footprint_of)& measure) const {
     plan::Footprint footprint = measure(program, backend_);
     if (ports_ == Ports::registers) footprint.staging = register_bytes(program);
-    return {std::move(program), std::move(footprint)};
+    Pieces pieces = {program.signature};
+    pieces.list.push_back({std::move(program), std::move(footprint)});
+    return pieces;
   }
 
   [[nodiscard]] plan::Footprint whole() const {
     plan::Footprint sum;
-    for (const Fitted& part : parts_) sum += part.footprint;
+    for (const Pieces& part : parts_) sum += part.footprint();
     return sum;
   }
 
   [[nodiscard]] size_t fixed_bytes() const {
     std::vector<const plan::Program*> programs;
-    for (const Fitted& part : parts_) programs.push_back(&part.program);
+    for (const Pieces& part : parts_) {
+      for (const Piece& piece : part.list) programs.push_back(&piece.program);
+    }
     return budget_.fixed_bytes(programs);
   }
 
@@ -86,7 +92,7 @@ class Fitter {
   [[nodiscard]] bool is_sure_to_fail() const {
     if (budget_.was_given()) return true;
     const plan::Footprint sum = whole();
-    const bool may_vary = ports_ == Ports::registers || !parts_.front().program.signature.symbols.empty();
+    const bool may_vary = ports_ == Ports::registers || !parts_.front().signature.symbols.empty();
     return (may_vary ? sum.weights : sum.total() - sum.staging) > room();
   }
 
@@ -96,12 +102,47 @@ class Fitter {
       Graph graph = std::move(drafts_[k].graph);
       graph.fuses_sparingly = true;
       drafts_[k].optimize(graph);
-      Fitted leaner = measured(lay_out(graph), plan::footprint_of);
-      if (leaner.footprint.total() >= parts_[k].footprint.total()) continue;
+      Pieces leaner = measured(lay_out(graph), plan::footprint_of);
+      if (leaner.footprint().total() >= parts_[k].footprint().total()) continue;
       reporter_.debug("fusing sparingly saves {} bytes",
-                      parts_[k].footprint.total() - leaner.footprint.total());
+                      parts_[k].footprint().total() - leaner.footprint().total());
       parts_[k] = std::move(leaner);
     }
+  }
+
+  /// The hungriest graphs first, until the rest fit as they are.
+  void tile() {
+    // Small tiles are slow, so they are no help to a plan that may yet run, unless they make sure of it.
+    const std::optional<std::vector<Pieces>> untiled =
+        is_sure_to_fail() ? std::nullopt : std::optional(parts_);
+    std::vector<int> order = identity_permutation(static_cast<int>(parts_.size()));
+    std::ranges::stable_sort(order, std::greater(), [&](int k) { return parts_[k].footprint().activations; });
+    for (size_t n = 0; n < order.size() && !fits(); ++n) tile(graphs_[order[n]], parts_[order[n]]);
+    if (!fits() && untiled) parts_ = *untiled;
+  }
+
+  void tile(const Graph& graph, Pieces& part) const {
+    if (graph.nodes().empty()) return;
+    const Piece& former = part.list[0];
+    const size_t registers = ports_ == Ports::registers ? former.footprint.staging : 0;
+    const size_t others = whole().total() - former.footprint.total() + registers;
+    Pieces tiled = tiling::cut_to_fit(graph, former, backend_,
+                                      {std::max(room(), others) - others, ports_ == Ports::callers});
+    tiled.list[0].footprint.staging += registers;
+    reporter_.debug("in {} parts a graph takes {} bytes, and whole {}", tiled.list.size(),
+                    tiled.footprint().total(), former.footprint.total());
+    if (tiled.footprint().total() < former.footprint.total()) part = std::move(tiled);
+  }
+
+  [[nodiscard]] Error refusal() const {
+    Error error = budget_.refusal(whole(), fixed_bytes());
+    if (ports_ == Ports::registers) return error;
+    for (const auto& [name, type] : parts_.front().signature.inputs) {
+      if (type.rank() < 3 || is_static(std::span(type.shape).subspan(2))) continue;
+      error.detail(fmt::format("input {} is {}; windows can be tiled only over sizes that --shape fixes",
+                               in_quotes(name), type));
+    }
+    return error;
   }
 
   /// Faster tactics mostly pay in weights, so each program's share goes by those.
@@ -111,11 +152,15 @@ class Fitter {
     const size_t copies_of_weights = rules.is_gpu && rules.is_shared ? 2 : 1;
     const size_t spare = (std::max(room(), sum.total()) - sum.total()) / copies_of_weights;
     // No more than a double holds exactly, and than any program could spend.
-    const double per_byte = static_cast<double>(std::min(spare, size_t{1} << 48)) /
-                            static_cast<double>(sum.weights + parts_.size());
-    for (Fitted& part : parts_)
-      part.program.spare_bytes =
-          static_cast<size_t>(per_byte * static_cast<double>(part.footprint.weights + 1));
+    double shares = 0;
+    for (const Pieces& part : parts_)
+      shares += static_cast<double>(part.footprint().weights + part.list.size());
+    const double per_byte = static_cast<double>(std::min(spare, size_t{1} << 48)) / shares;
+    for (Pieces& part : parts_) {
+      for (Piece& piece : part.list)
+        piece.program.spare_bytes =
+            static_cast<size_t>(per_byte * static_cast<double>(piece.footprint.weights + 1));
+    }
   }
 
   std::vector<Draft> drafts_;
@@ -124,18 +169,18 @@ class Fitter {
   const Budget& budget_;
   const Reporter& reporter_;
   std::vector<Graph> graphs_;
-  std::vector<Fitted> parts_;
+  std::vector<Pieces> parts_;
 };
 
 }  // namespace
 
-std::vector<Fitted> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
+std::vector<Pieces> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
                         const Budget& budget, const Reporter& reporter) {
   return Fitter(std::move(drafts), ports, backend, budget, reporter).run();
 }
 
-MemoryReport report_on(const plan::Program& program, const plan::Footprint& footprint,
-                       const plan::Compiled& compiled) {
+MemoryReport report_on(const Piece& piece, const plan::Compiled& compiled) {
+  const plan::Footprint& footprint = piece.footprint;
   MemoryReport report = {.weights = compiled.plan->weight_bytes(),
                          .activations = footprint.activations,
                          .workspace = compiled.workspace_bytes,
@@ -144,8 +189,9 @@ MemoryReport report_on(const plan::Program& program, const plan::Footprint& foot
                          .peak_live = footprint.peak.bytes};
   if (footprint.peak.step >= 0) {
     report.peak_step = footprint.peak.step;
-    report.live_at_peak = plan::tensors_alive_at(program, footprint.peak.step);
+    report.live_at_peak = plan::tensors_alive_at(piece.program, footprint.peak.step);
   }
+  if (piece.region) report.tiling = {*piece.region};
   return report;
 }
 

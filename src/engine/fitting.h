@@ -6,6 +6,7 @@
 
 #include "engine/budget.h"
 #include "ir/graph.h"
+#include "tiling/tiling.h"
 
 namespace camshaft::engine {
 
@@ -15,25 +16,19 @@ struct Draft {
   std::function<void(Graph&)> optimize;
 };
 
-/// A draft, laid out.
-struct Fitted {
-  plan::Program program;
-  plan::Footprint footprint;  // The first of a model's has the budget's fixed bytes in its overhead.
-};
-
 enum class Ports : uint8_t {
   callers,    ///< The one graph reads and writes the caller's memory.
   registers,  ///< The graphs are the segments of a host program.
 };
 
-/// One for each draft; they all hold their memory at once. It spends speed only as far as it must: first the
-/// steps are reordered, then fusion holds back. Throws `Budget::refusal` if nothing helps.
-std::vector<Fitted> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
-                        const Budget& budget, const Reporter& reporter);
+/// One for each draft; they all hold their memory at once, and the very first piece has the budget's fixed
+/// bytes in its overhead. It spends speed only as far as it must: first the steps are reordered, then fusion
+/// holds back, then graphs are tiled. Throws `Budget::refusal` if nothing helps.
+std::vector<tiling::Pieces> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
+                                const Budget& budget, const Reporter& reporter);
 
-/// What a program came to once it was compiled.
-MemoryReport report_on(const plan::Program& program, const plan::Footprint& footprint,
-                       const plan::Compiled& compiled);
+/// What a piece came to once it was compiled.
+MemoryReport report_on(const tiling::Piece& piece, const plan::Compiled& compiled);
 /// Takes in the report on a further program, whose steps are numbered from `first_step`.
 void add_to(MemoryReport& whole, MemoryReport part, size_t first_step);
 

@@ -4,6 +4,7 @@
 
 #include "camshaft/memory.h"
 #include "plan/backend.h"
+#include "tiling/partition.h"
 
 namespace camshaft::engine {
 
@@ -24,8 +25,11 @@ struct Summary {
   bool is_program = false;
   std::vector<Segment> segments;
   MemoryReport memory;
+  std::vector<tiling::Partition> partitions;  // The one graph's, or one for each segment.
 
-  void fields(auto& archive) { archive(signature, steps, activation_bytes, is_program, segments, memory); }
+  void fields(auto& archive) {
+    archive(signature, steps, activation_bytes, is_program, segments, memory, partitions);
+  }
 };
 
 Summary summarize(const plan::Program& program, std::vector<plan::Choice> choices);

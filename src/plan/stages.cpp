@@ -52,6 +52,16 @@ size_t activation_bytes(const Outline& outline, const Sizes& sizes) {
   return total;
 }
 
+void require_host_memory(const Run& run) {
+  for (const auto& [bindings, role] : {std::pair{&run.inputs, "input"}, {&run.outputs, "output"}}) {
+    const auto found = std::ranges::find(*bindings, Memory::device, &Binding::memory);
+    if (found == bindings->end()) continue;
+    throw argument_error("{} {} is in device memory, but this engine runs on the CPU", role,
+                         found - bindings->begin())
+        .hint("bind host memory, or build the engine with the device \"cuda\"");
+  }
+}
+
 Stager::Stager(const Outline& outline, Device& device)
     : outline_(outline),
       device_(device),

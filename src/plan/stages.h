@@ -29,6 +29,9 @@ std::vector<Cohort> cohorts_of(const Outline& outline);
 /// What all the arenas take together.
 size_t activation_bytes(const Outline& outline, const Sizes& sizes);
 
+/// For a runner on the CPU. Throws an argument error that names a binding in device memory.
+void require_host_memory(const Run& run);
+
 /// Completes the sizes of each stage and finds its buffers their memory. It repeats nothing that has not
 /// changed since the run before, and an error leaves it fit for the next.
 class Stager {

@@ -1,0 +1,1 @@
+camshaft_layer(tiling USES plan)
