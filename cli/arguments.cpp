@@ -274,6 +274,8 @@ class Grammar {
         [this](const std::string& text) { arguments_.seconds = parse_number_within(text, 0, 86400); });
     own(command).flag("--profile", "Also list the steps, slowest first",
                       [this] { arguments_.profile = true; });
+    own(command).flag("--device-data", "Hold the inputs and outputs on the GPU, beyond --memory",
+                      [this] { arguments_.device_data = true; });
     add_json(command);
   }
 

@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <numeric>
 
+#include "camshaft/memory.h"
 #include "commands.h"
 #include "json.h"
 #include "model.h"
@@ -47,12 +48,43 @@ void print_profile(const std::vector<StepInfo>& steps, const std::vector<double>
   fmt::print("{} in {}, each timed apart\n", in_milliseconds(total), counted(steps.size(), "step"));
 }
 
+/// As a caller would run it whose tensors are on the GPU already.
+Timing time_on_device_data(const Model& model, Context& context, double seconds) {
+  const Engine& engine = model.engine;
+  if (engine.device() == "cpu")
+    throw bad_argument("--device-data is for a GPU, but the engine runs on the CPU");
+  std::vector<std::shared_ptr<void>> inputs;
+  for (const auto& [name, datum] : model.inputs) {
+    const auto* tensor = std::get_if<Tensor>(&datum);
+    if (tensor == nullptr)
+      throw bad_argument("--device-data takes only tensors, and input {} is none", in_quotes(name));
+    void* const copy = inputs.emplace_back(engine.allocate(tensor->bytes())).get();
+    engine.upload(copy, tensor->data(), tensor->bytes());
+    context.set_input(name, tensor->dtype(), tensor->shape(), copy, Memory::device);
+  }
+  for (const Port& port : engine.outputs()) {
+    const auto keep_enough = [engine, memory = std::shared_ptr<void>(), room = size_t{0}](
+                                 std::span<const int64_t>, size_t bytes) mutable {
+      if (bytes > room) memory = engine.allocate(room = bytes);
+      return memory.get();
+    };
+    context.set_output_allocator(port.name, keep_enough, Memory::device);
+  }
+  return context.benchmark_bound(seconds);
+}
+
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments, Console& console) {
   const Model model = open_model_with_inputs(arguments, console);
   Context context = model.engine.create_context();
-  const Timing timing = context.benchmark_data(model.inputs, arguments.seconds);
+  if (!arguments.device_data && std::ranges::any_of(model.engine.memory().tiling, &TiledRegion::streamed)) {
+    console.log(Severity::info,
+                "the data streams from the host to keep the budget, and the time includes that; "
+                "--device-data holds it on the GPU");
+  }
+  const Timing timing = arguments.device_data ? time_on_device_data(model, context, arguments.seconds)
+                                              : context.benchmark_data(model.inputs, arguments.seconds);
   const auto step_ms = arguments.profile ? context.profile_data(model.inputs) : std::vector<double>();
   if (arguments.json) {
     print_bench_json(model, timing, step_ms);

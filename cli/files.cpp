@@ -8,6 +8,7 @@
 #include <memory>
 #include <system_error>
 
+#include "camshaft/media.h"
 #include "text.h"
 
 namespace camshaft::cli {
@@ -44,14 +45,11 @@ std::string read_file(const fs::path& path) {
   return content;
 }
 
-void write_file(const fs::path& path, std::initializer_list<std::string_view> pieces) {
-  const File file(std::fopen(path.c_str(), "wb"));
-  if (!file) throw refusal("write the file", path);
-  for (const std::string_view piece : pieces) {
-    if (!piece.empty() && std::fwrite(piece.data(), piece.size(), 1, file.get()) != 1)
-      throw refusal("write the file", path);
-  }
-  if (std::fflush(file.get()) != 0) throw refusal("write the file", path);
+bool is_regular_npy(const fs::path& path) {
+  std::error_code unknown;
+  const File file(fs::is_regular_file(path, unknown) ? std::fopen(path.c_str(), "rb") : nullptr);
+  std::array<char, 16> start{};
+  return file && is_npy({start.data(), std::fread(start.data(), 1, start.size(), file.get())});
 }
 
 void require_writable_file(const fs::path& path) {

@@ -1,16 +1,15 @@
 #pragma once
 
 #include <filesystem>
-#include <initializer_list>
 #include <string>
-#include <string_view>
 
 namespace camshaft::cli {
 
 /// The whole of a file or pipe.
 std::string read_file(const std::filesystem::path& path);
 
-void write_file(const std::filesystem::path& path, std::initializer_list<std::string_view> pieces);
+/// Whether it is a .npy file that can be mapped. A pipe is left unread.
+bool is_regular_npy(const std::filesystem::path& path);
 
 /// Throws unless a file could be written at `path`. It changes nothing.
 void require_writable_file(const std::filesystem::path& path);

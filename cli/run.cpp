@@ -7,7 +7,7 @@
 #include "files.h"
 #include "labels.h"
 #include "model.h"
-#include "npy.h"
+#include "output_files.h"
 #include "text.h"
 
 namespace camshaft::cli {
@@ -23,20 +23,29 @@ std::string list_values(const Tensor& tensor) {
   return fmt::format("{}", fmt::join(tensor.converted(DType::i64).values<int64_t>(), " "));
 }
 
+/// `count` elements from `first`, as f64.
+Tensor widened(const Tensor& tensor, int64_t first, int64_t count) {
+  return Tensor::borrow(tensor.dtype(), {count}, tensor.data() + first * size_of(tensor.dtype()))
+      .converted(DType::f64);
+}
+
 std::string summarise(const Tensor& tensor) {
   if (tensor.size() == 0) return "empty";
   if (tensor.size() <= values_shown) return list_values(tensor);
-  const Tensor wide = tensor.converted(DType::f64);
   double least = std::numeric_limits<double>::infinity();
   double most = -least;
   double sum = 0;
   int64_t numbers = 0;
-  for (const double value : wide.values<double>()) {
-    if (std::isnan(value)) continue;
-    least = std::min(least, value);
-    most = std::max(most, value);
-    sum += value;
-    ++numbers;
+  constexpr int64_t batch = 1 << 14;  // The whole tensor may not fit in memory.
+  for (int64_t first = 0; first < tensor.size(); first += batch) {
+    const Tensor wide = widened(tensor, first, std::min(batch, tensor.size() - first));
+    for (const double value : wide.values<double>()) {
+      if (std::isnan(value)) continue;
+      least = std::min(least, value);
+      most = std::max(most, value);
+      sum += value;
+      ++numbers;
+    }
   }
   if (numbers == 0) return "all NaN";
   return fmt::format("min {:.6g}, mean {:.6g}, max {:.6g}{}", least, sum / static_cast<double>(numbers), most,
@@ -55,7 +64,7 @@ size_t class_count(const Tensor& tensor) {
 
 /// The best classes of the batch's first row.
 void print_top_classes(const Tensor& tensor, size_t classes, const std::vector<std::string>& labels) {
-  const Tensor wide = tensor.converted(DType::f64);
+  const Tensor wide = widened(tensor, 0, static_cast<int64_t>(classes));
   const std::span<const double> scores = wide.values<double>();
   std::vector<size_t> order(classes);
   std::iota(order.begin(), order.end(), 0);
@@ -69,56 +78,8 @@ void print_top_classes(const Tensor& tensor, size_t classes, const std::vector<s
     rows.push_back({fmt::format("class {}", i), fmt::format("{:.4f}", scores[i]),
                     labels.size() == classes ? printable(labels[i]) : ""});
   }
-  if (scores.size() > classes) fmt::print("  the first of {} rows:\n", scores.size() / classes);
+  if (const size_t count = tensor.size() / classes; count > 1) fmt::print("  the first of {} rows:\n", count);
   print_table(rows, "  ");
-}
-
-struct OutputFile {
-  std::filesystem::path path;  // Empty if the output holds no tensor.
-  std::string name;
-  Datum content;
-};
-
-std::filesystem::path tensor_path(const std::filesystem::path& folder, size_t output) {
-  return folder / fmt::format("output_{}.npy", output);
-}
-
-std::filesystem::path member_path(const std::filesystem::path& folder, size_t output, size_t member) {
-  return folder / fmt::format("output_{}_{}.npy", output, member);
-}
-
-/// An earlier run may have given a longer sequence or a full optional, whose files would pass for this run's.
-void remove_stale_files(const std::filesystem::path& folder, const std::vector<Port>& ports,
-                        const Data& results) {
-  for (size_t k = 0; k < ports.size(); ++k) {
-    const Datum& result = results.at(ports[k].name);
-    if (ports[k].is_sequence) {
-      const auto* sequence = std::get_if<Sequence>(&result);
-      size_t j = sequence != nullptr ? sequence->size() : 0;
-      while (std::filesystem::remove(member_path(folder, k, j))) ++j;
-    } else if (!std::holds_alternative<Tensor>(result)) {
-      std::filesystem::remove(tensor_path(folder, k));
-    }
-  }
-}
-
-/// Each tensor of a sequence gets a file of its own.
-std::vector<OutputFile> output_files(const std::filesystem::path& folder, const std::vector<Port>& ports,
-                                     const Data& results) {
-  std::vector<OutputFile> files;
-  for (size_t k = 0; k < ports.size(); ++k) {
-    const std::string name = in_quotes(ports[k].name);
-    const Datum& result = results.at(ports[k].name);
-    const auto* sequence = std::get_if<Sequence>(&result);
-    if (std::holds_alternative<Tensor>(result)) {
-      files.push_back({tensor_path(folder, k), name, result});
-    } else if (sequence == nullptr || sequence->empty()) {
-      files.push_back({{}, name, result});
-    }
-    for (size_t j = 0; sequence != nullptr && j < sequence->size(); ++j)
-      files.push_back({member_path(folder, k, j), fmt::format("{}[{}]", name, j), (*sequence)[j]});
-  }
-  return files;
 }
 
 }  // namespace
@@ -127,14 +88,8 @@ ExitStatus run_command(const Arguments& arguments, Console& console) {
   const auto labels = arguments.labels.empty() ? std::vector<std::string>() : read_labels(arguments.labels);
   prepare_folder(arguments.output);
   const Model model = open_model_with_inputs(arguments, console);
-  const Data results = model.engine.run_data(model.inputs);
-  const std::vector<OutputFile> files = output_files(arguments.output, model.engine.outputs(), results);
-  remove_stale_files(arguments.output, model.engine.outputs(), results);
-
   // Everything is saved before anything is printed, so that `camshaft run ... | head` loses no file.
-  for (const auto& [path, name, content] : files) {
-    if (!path.empty()) write_npy(path, std::get<Tensor>(content));
-  }
+  const std::vector<OutputFile> files = run_into_folder(model.engine, model.inputs, arguments.output);
 
   bool labels_fit = labels.empty();
   for (const auto& [path, name, content] : files) {

@@ -5,8 +5,9 @@
 #include <cctype>
 #include <optional>
 
+#include "camshaft/media.h"
+#include "camshaft/npy_file.h"
 #include "files.h"
-#include "npy.h"
 #include "text.h"
 
 namespace camshaft::cli {
@@ -136,9 +137,23 @@ void require_fit(const Tensor& tensor, const Port& input) {
   throw std::move(error);
 }
 
+/// `tensor` as `dtype` if its own type stands for that in .npy files, and else as it is.
+Tensor stored_as(const Tensor& tensor, DType dtype) {
+  return tensor.dtype() == npy_type(dtype) ? tensor.converted(dtype) : tensor;
+}
+
+Datum as_input(const Tensor& tensor, const Port& input) {
+  require_fit(tensor, input);
+  return input.is_sequence ? Datum(Sequence{tensor}) : Datum(tensor);
+}
+
 }  // namespace
 
 InputFile read_input_file(const fs::path& path, const Port& input, const Preprocessing& how) {
+  if (is_regular_npy(path)) {
+    const Tensor tensor = stored_as(map_npy(path), input.dtype);
+    return {at_place(printable(path.string()), [&] { return as_input(tensor, input); })};
+  }
   const std::string content = read_file(path);
   if ((input.is_sequence || input.is_optional) && extension_of(path) == ".pb")
     return {read_onnx_datum(path, input)};
@@ -156,17 +171,11 @@ InputFile read_input_file(const fs::path& path, const Port& input, const Preproc
     refuse_foreign(content, extension_of(path));
     return decode_raw(content, input);
   };
-  return at_place(printable(path.string()), [&] {
-    const Tensor tensor = decode();
-    require_fit(tensor, input);
-    return InputFile{input.is_sequence ? Datum(Sequence{tensor}) : Datum(tensor), is_picture(content)};
-  });
+  return {at_place(printable(path.string()), [&] { return as_input(decode(), input); }), is_picture(content)};
 }
 
 Datum read_output_file(const fs::path& path, const Port& output) {
-  const std::string content = read_file(path);
-  if (is_npy(content))
-    return at_place(printable(path.string()), [&] { return stored_as(decode_npy(content), output.dtype); });
+  if (is_regular_npy(path)) return stored_as(map_npy(path), output.dtype);
   Datum datum = read_onnx_datum(path, output);
   if (auto* tensor = std::get_if<Tensor>(&datum)) *tensor = stored_as(*tensor, output.dtype);
   return datum;

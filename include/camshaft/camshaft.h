@@ -1,9 +1,10 @@
 // Camshaft's whole public interface.
 #pragma once
 
-#include "camshaft/engine.h"  // IWYU pragma: export
-#include "camshaft/error.h"   // IWYU pragma: export
-#include "camshaft/media.h"   // IWYU pragma: export
-#include "camshaft/memory.h"
-#include "camshaft/options.h"  // IWYU pragma: export
-#include "camshaft/tensor.h"   // IWYU pragma: export
+#include "camshaft/engine.h"    // IWYU pragma: export
+#include "camshaft/error.h"     // IWYU pragma: export
+#include "camshaft/media.h"     // IWYU pragma: export
+#include "camshaft/memory.h"    // IWYU pragma: export
+#include "camshaft/npy_file.h"  // IWYU pragma: export
+#include "camshaft/options.h"   // IWYU pragma: export
+#include "camshaft/tensor.h"    // IWYU pragma: export

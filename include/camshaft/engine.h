@@ -125,6 +125,8 @@ class Engine {
   [[nodiscard]] std::shared_ptr<void> allocate(size_t bytes) const;
   /// Copies from the engine's GPU to the host once `stream` has reached this point, and waits.
   void download(void* to, const void* from, size_t bytes, Stream stream = {}) const;
+  /// The same from the host to the engine's GPU.
+  void upload(void* to, const void* from, size_t bytes, Stream stream = {}) const;
   /// Holds back what `later` is given from now on until `earlier` has done what it was given so far.
   void order_streams(Stream earlier, Stream later) const;
 
@@ -170,6 +172,8 @@ class Context {
   /// Runs `inputs` over and over for about `seconds`, after warming up.
   [[nodiscard]] Timing benchmark(const Tensors& inputs, double seconds = 1);
   [[nodiscard]] Timing benchmark_data(const Data& inputs, double seconds = 1);
+  /// Times `enqueue` on the memory that is bound, wherever that lies, with any copies that it takes.
+  [[nodiscard]] Timing benchmark_bound(double seconds = 1);
   /// The milliseconds that each of `Engine::steps()` takes, over all the times that it runs.
   [[nodiscard]] std::vector<double> profile(const Tensors& inputs);
   [[nodiscard]] std::vector<double> profile_data(const Data& inputs);

@@ -48,35 +48,7 @@ Blob read_to_end(const Descriptor& file, const fs::path& path) {
   return Blob::copy_of(content);
 }
 
-void write_all(const Descriptor& file, std::span<const Blob> pieces, Durability durability,
-               const fs::path& path) {
-  for (const Blob& piece : pieces) {
-    for (auto rest = piece.bytes; !rest.empty();) {
-      const ssize_t count = write(file.number(), rest.data(), rest.size());
-      if (count < 0 && errno != EINTR) throw system_failure("write", path);
-      if (count > 0) rest = rest.subspan(count);
-    }
-  }
-  if (durability == Durability::flushed && fsync(file.number()) != 0) throw system_failure("write", path);
-}
-
-/// Writes a file that has no name until it is complete, so that a killed process leaves nothing behind.
-/// False where the file system cannot do that.
-bool write_unnamed_first(const fs::path& name, std::span<const Blob> pieces, Durability durability,
-                         const fs::path& path) {
-  const Descriptor file(open(name.parent_path().c_str(), O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666));
-  if (!file.is_open()) return false;
-  write_all(file, pieces, durability, path);
-  const std::string handle = fmt::format("/proc/self/fd/{}", file.number());
-  return linkat(AT_FDCWD, handle.c_str(), AT_FDCWD, name.c_str(), AT_SYMLINK_FOLLOW) == 0;
-}
-
-void write_named(const fs::path& name, int flags, std::span<const Blob> pieces, Durability durability,
-                 const fs::path& path) {
-  const Descriptor file(open(name.c_str(), flags | O_WRONLY | O_CLOEXEC, 0666));
-  if (!file.is_open()) throw system_failure("write", path);
-  write_all(file, pieces, durability, path);
-}
+std::string path_of_descriptor(int number) { return fmt::format("/proc/self/fd/{}", number); }
 
 }  // namespace
 
@@ -97,27 +69,75 @@ Blob map_file(const fs::path& path) {
           std::shared_ptr<void>(address, [size](void* mapping) { munmap(mapping, size); })};
 }
 
-void write_file_atomically(const fs::path& path, std::span<const Blob> pieces, Durability durability) {
+DraftFile::DraftFile(fs::path path) : path_(std::move(path)) {
   std::error_code ignored;
   // Renaming over /dev/null or a pipe would replace it.
-  if (fs::is_other(path, ignored)) {
-    write_named(path, 0, pieces, Durability::cached, path);
+  if (fs::is_other(path_, ignored)) {
+    descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
+  } else {
+    target_ = fs::weakly_canonical(fs::absolute(path_, ignored), ignored);  // Writes through links.
+    if (target_.empty()) target_ = path_;
+    draft_ = target_.parent_path() / fmt::format(".camshaft-{:08x}.partial", std::random_device()());
+    // A file with no name leaves nothing behind, but not every system can make one and name it later.
+    if (access("/proc/self/fd", X_OK) == 0)
+      descriptor_ = open(target_.parent_path().c_str(), O_TMPFILE | O_RDWR | O_CLOEXEC, 0666);
+    is_named_ = descriptor_ < 0;
+    if (is_named_) descriptor_ = open(draft_.c_str(), O_CREAT | O_EXCL | O_RDWR | O_CLOEXEC, 0666);
+  }
+  if (descriptor_ < 0) throw system_failure("write", path_);
+}
+
+DraftFile::~DraftFile() {
+  if (!mapping_.empty()) munmap(mapping_.data(), mapping_.size());
+  close(descriptor_);
+  if (is_named_) unlink(draft_.c_str());
+}
+
+void DraftFile::append(std::span<const std::byte> bytes) {
+  while (!bytes.empty()) {
+    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    if (count < 0 && errno != EINTR) throw system_failure("write", path_);
+    if (count > 0) bytes = bytes.subspan(count);
+  }
+}
+
+std::byte* DraftFile::map(size_t bytes) {
+  constexpr int access = PROT_READ | PROT_WRITE;
+  void* address = MAP_FAILED;
+  if (target_.empty()) {
+    address = mmap(nullptr, bytes, access, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+  } else if (errno = posix_fallocate(descriptor_, 0, static_cast<off_t>(bytes)); errno == 0) {
+    address = mmap(nullptr, bytes, access, MAP_SHARED, descriptor_, 0);
+  }
+  if (address == MAP_FAILED) throw system_failure("write", path_);
+  mapping_ = {static_cast<std::byte*>(address), bytes};
+  return mapping_.data();
+}
+
+void DraftFile::commit(Durability durability) {
+  if (target_.empty()) {
+    append(mapping_);
     return;
   }
-  fs::path target = fs::weakly_canonical(fs::absolute(path, ignored), ignored);  // Writes through links.
-  if (target.empty()) target = path;
-  const fs::path draft =
-      target.parent_path() / fmt::format(".camshaft-{:08x}.partial", std::random_device()());
-  try {
-    if (!write_unnamed_first(draft, pieces, durability, path))
-      write_named(draft, O_CREAT | O_EXCL, pieces, durability, path);
-    if (const fs::file_status former = fs::status(target, ignored); fs::is_regular_file(former))
-      fs::permissions(draft, former.permissions(), ignored);
-    if (rename(draft.c_str(), target.c_str()) != 0) throw system_failure("write", path);
-  } catch (...) {
-    fs::remove(draft, ignored);
-    throw;
-  }
+  const auto check = [&](int result) {
+    if (result != 0) throw system_failure("write", path_);
+  };
+  if (durability == Durability::flushed) check(fsync(descriptor_));
+  if (!is_named_)
+    check(linkat(AT_FDCWD, path_of_descriptor(descriptor_).c_str(), AT_FDCWD, draft_.c_str(),
+                 AT_SYMLINK_FOLLOW));
+  is_named_ = true;
+  std::error_code ignored;
+  if (const fs::file_status former = fs::status(target_, ignored); fs::is_regular_file(former))
+    fs::permissions(draft_, former.permissions(), ignored);
+  check(rename(draft_.c_str(), target_.c_str()));
+  is_named_ = false;
+}
+
+void write_file_atomically(const fs::path& path, std::span<const Blob> pieces, Durability durability) {
+  DraftFile file(path);
+  for (const Blob& piece : pieces) file.append(piece.bytes);
+  file.commit(durability);
 }
 
 }  // namespace camshaft

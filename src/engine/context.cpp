@@ -1,5 +1,7 @@
 #include "engine/context.h"
 
+#include <chrono>
+
 #include "base/error.h"
 #include "engine/budget.h"
 #include "engine/state.h"
@@ -12,6 +14,16 @@ void check_memory(const Context::State& state, std::string_view name, Memory mem
   if (memory == Memory::host || !state.on_cpu) return;
   throw argument_error("{} was given device memory, but the engine runs on the CPU", in_quotes(name))
       .hint("give host memory, or choose the device cuda");
+}
+
+Timing measure_unless_stopped(const Context::State& state, const std::function<double(int)>& time_batch,
+                              double seconds) {
+  const auto time_unless_stopped = [&](int repeats) {
+    if (state.keep_going && !state.keep_going())
+      throw Error(Error::Kind::cancelled, "the benchmark was stopped");
+    return time_batch(repeats);
+  };
+  return engine::measure(time_unless_stopped, seconds);
 }
 
 }  // namespace
@@ -95,13 +107,18 @@ Timing Context::benchmark(const Tensors& inputs, double seconds) {
 
 Timing Context::benchmark_data(const Data& inputs, double seconds) {
   const Allowance::Scope scope(state_->allowance);
-  const std::function<double(int)> time_batch = state_->timer(inputs);
-  const auto time_unless_stopped = [&](int repeats) {
-    if (state_->keep_going && !state_->keep_going())
-      throw Error(Error::Kind::cancelled, "the benchmark was stopped");
-    return time_batch(repeats);
+  return measure_unless_stopped(*state_, state_->timer(inputs), seconds);
+}
+
+Timing Context::benchmark_bound(double seconds) {
+  const auto time_batch = [&](int repeats) {
+    const auto start = std::chrono::steady_clock::now();
+    for (int i = 0; i < repeats; ++i) enqueue();
+    synchronize();
+    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
+           repeats;
   };
-  return engine::measure(time_unless_stopped, seconds);
+  return measure_unless_stopped(*state_, time_batch, seconds);
 }
 
 std::vector<double> Context::profile(const Tensors& inputs) {

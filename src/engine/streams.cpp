@@ -26,6 +26,14 @@ void Engine::download(void* to, const void* from, size_t bytes, Stream stream) c
   cuda::driver().wait_for_stream(handle_of(stream));
 }
 
+void Engine::upload(void* to, const void* from, size_t bytes, Stream stream) const {
+  const cuda::Context context = gpu_context_of(*this);
+  if (bytes == 0) return;
+  const auto scope = context.enter();
+  cuda::driver().upload(reinterpret_cast<cuda::api::Pointer>(to), from, bytes, handle_of(stream));
+  cuda::driver().wait_for_stream(handle_of(stream));
+}
+
 void Engine::order_streams(Stream earlier, Stream later) const {
   const cuda::Context context = gpu_context_of(*this);
   const auto scope = context.enter();
