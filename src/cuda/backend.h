@@ -17,6 +17,8 @@ struct Settings {
   int threads = 1;
   /// Empty for no cache.
   std::filesystem::path cache_directory;
+  /// Otherwise estimates alone choose the tactics.
+  bool may_time = true;
 };
 
 /// Throws a device error that says why, if there is no driver, no such GPU, or the GPU is too old. NVRTC is

@@ -176,8 +176,9 @@ CompiledProgram compile_program(const plan::Program& program, const Target& targ
                                 const plan::Cache& cache, const std::optional<Context>& context,
                                 const Settings& settings, const Reporter& reporter) {
   Contests contests(program, target, store, context, settings.threads);
-  const std::vector<plan::Verdict> verdicts = plan::tune(
-      contests.list(), contests, cache, {context ? candidates_to_time() : 0, settings.threads}, reporter);
+  const std::vector<plan::Verdict> verdicts =
+      plan::tune(contests.list(), contests, cache,
+                 {context && settings.may_time ? candidates_to_time() : 0, settings.threads}, reporter);
 
   CompiledProgram compiled;
   for (size_t step = 0; step < program.steps.size(); ++step)

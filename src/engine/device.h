@@ -23,6 +23,9 @@ class DeviceChoice {
   /// A back end that can compile. Under "auto", that is the CPU if the GPU has no compiler.
   std::shared_ptr<const plan::Backend> for_compiling();
 
+  /// For a plan that runs too few times to repay tuning. Call it before asking for a back end.
+  void forgo_timing() { settings_.may_time = false; }
+
   [[nodiscard]] bool is_cpu() const { return wanted_ == Wanted::cpu; }
   /// Logs which device "auto" took.
   void announce() const;

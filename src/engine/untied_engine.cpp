@@ -24,6 +24,7 @@ std::shared_ptr<UntiedEngine> UntiedEngine::beside(const Engine::State& engine, 
   // The caller's functions need not outlive the build.
   options.on_log = [](Severity, std::string_view) {};
   options.on_progress = nullptr;
+  options.calibration = {};
   options.device = engine.backend->device().id;
   auto untied = std::make_shared<UntiedEngine>();
   untied->origin_ = engine.origin;

@@ -2,6 +2,7 @@
 #include <limits>
 
 #include "ops/determinant.h"
+#include "ops/histogram.h"
 #include "ops/roi_align.h"
 #include "ops/scan.h"
 #include "ops/scatter.h"
@@ -126,6 +127,15 @@ void add_roi_cases(Cases& cases) {
                 pixels(DType::f64, {7, 3, 3, 2})));
 }
 
+void add_histogram_cases(Cases& cases) {
+  const Operand counts = row_major(DType::u32, {ops::Histogram::length});
+  const Dim height = Dim::symbol(0, "height");
+  cases.push_back(make_case("histogram_of_slice", ops::Histogram{},
+                            {pixels(DType::f16, {2, 19, height, 11}, 5)}, counts, {{0}, {1}, {90}}));
+  cases.push_back(make_case("histogram_of_infinity", ops::Histogram{},
+                            {listed(DType::f32, {4}, {1, -endless, 0, 3e38})}, counts));
+}
+
 }  // namespace
 
 void add_selection_cases(Cases& cases) {
@@ -134,6 +144,7 @@ void add_selection_cases(Cases& cases) {
   add_scatter_cases(cases);
   add_suppress_cases(cases);
   add_roi_cases(cases);
+  add_histogram_cases(cases);
   const Dim matrices = Dim::symbol(0, "matrices");
   const Dim n = Dim::symbol(1, "n");
   cases.push_back(make_case("determinant_open", ops::Determinant{},
