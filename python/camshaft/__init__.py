@@ -7,6 +7,7 @@ outputs = engine.run({"images": images})
 from . import _core
 from ._arrays import DeviceArray
 from ._building import build, load, open, read_inputs, run_reference
+from ._calibration import Preprocessing
 from ._engine import Context, Engine
 from ._errors import ArgumentError, CancelledError, DeviceError, Error, FileError, InternalError, ModelError
 from ._options import Options
@@ -29,6 +30,7 @@ __all__ = [
     "ModelError",
     "Options",
     "Port",
+    "Preprocessing",
     "Progress",
     "Step",
     "TiledRegion",

@@ -144,8 +144,12 @@ def _from_numbers(numbers: object, dtype: np.dtype[Any] | None) -> NDArray[Any]:
     return converted
 
 
+def is_on_gpu(tensor: Any) -> bool:
+    return tensor.__dlpack_device__()[0] in _GPU_MEMORY
+
+
 def _from_dlpack(tensor: Any, stream: Stream) -> _core.Array:
-    ordering = {"stream": stream.handle} if tensor.__dlpack_device__()[0] in _GPU_MEMORY else {}
+    ordering = {"stream": stream.handle} if is_on_gpu(tensor) else {}
     if getattr(tensor, "requires_grad", False):
         tensor = tensor.detach()
     try:
@@ -178,6 +182,10 @@ class Borrower:
                 raise ArgumentError(f'input "{name}": {error}') from None
         return values
 
+    def array(self, value: Any, dtype: np.dtype[Any] | None = None) -> _core.Array:
+        """Python's numbers take `dtype`."""
+        return self._noted(self._dense(value, dtype))
+
     def output(self, name: str, target: Any) -> _core.Array:
         """Never a copy, which would leave `target` unwritten."""
         try:
@@ -196,8 +204,8 @@ class Borrower:
             return None
         dtype = port.dtype if port else None
         if port and port.is_sequence and isinstance(value, Sequence):
-            return [self._noted(self._dense(item, dtype)) for item in value]
-        return self._noted(self._dense(value, dtype))
+            return [self.array(item, dtype) for item in value]
+        return self.array(value, dtype)
 
     def _dense(self, value: Any, dtype: np.dtype[Any] | None) -> _core.Array:
         if isinstance(value, np.ndarray | np.generic):

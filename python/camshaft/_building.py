@@ -40,19 +40,22 @@ def build(
 
     A model in memory looks for its external data in `folder`. An engine file's model is compiled afresh.
     """
-    if isinstance(model, str | os.PathLike):
-        return Engine(_core.build(model, native_options(options)))
-    return Engine(_core.build_from_memory(_bytes_of(model), native_options(options), checked_path(folder)))
+    with native_options(options) as native:
+        if isinstance(model, str | os.PathLike):
+            return Engine(_core.build(model, native))
+        return Engine(_core.build_from_memory(_bytes_of(model), native, checked_path(folder)))
 
 
 def load(path: Path, **options: Unpack[Options]) -> Engine:
     """Opens an engine file. If its plan does not suit this device, release or options, it plans again."""
-    return Engine(_core.load(checked_path(path), native_options(options)))
+    with native_options(options) as native:
+        return Engine(_core.load(checked_path(path), native))
 
 
 def open(path: Path, **options: Unpack[Options]) -> Engine:
     """Loads an engine file or builds an ONNX model, whichever its content shows it to be."""
-    return Engine(_core.open(checked_path(path), native_options(options)))
+    with native_options(options) as native:
+        return Engine(_core.open(checked_path(path), native))
 
 
 def read_inputs(path: Path) -> tuple[Port, ...]:
@@ -63,5 +66,6 @@ def read_inputs(path: Path) -> tuple[Port, ...]:
 def run_reference(path: Path, inputs: Mapping[str, Any], **options: Unpack[Options]) -> dict[str, Any]:
     """Evaluates the unoptimised model, slowly and plainly: the answer that engines are checked against."""
     ports = {port.name: port for port in read_inputs(path)}
-    results = _core.run_reference(path, host_values(inputs, ports, "the reference"), native_options(options))
+    with native_options(options) as native:
+        results = _core.run_reference(path, host_values(inputs, ports, "the reference"), native)
     return {name: to_python(value) for name, value in results.items()}

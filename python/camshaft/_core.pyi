@@ -20,6 +20,30 @@ class Array:
     def exported(self) -> Any: ...
     def leave_stream(self) -> None: ...
 
+class Preprocessing:
+    def __init__(
+        self,
+        *,
+        resize: int,
+        pad: float,
+        order: int,
+        scale: float | None,
+        mean: Sequence[float],
+        deviation: Sequence[float],
+    ) -> None: ...
+
+class Calibration:
+    def __init__(
+        self,
+        *,
+        source: str | os.PathLike,
+        next_batch: Callable[[], Mapping[str, Array] | None] | None,
+        cache: str | os.PathLike,
+        method: str | None,
+        percentile: float | None,
+        pictures: Preprocessing,
+    ) -> None: ...
+
 class Options:
     def __init__(
         self,
@@ -34,6 +58,9 @@ class Options:
         metadata: Mapping[str, str],
         plugins: Sequence[str | os.PathLike],
         memory: int | None,
+        calibration: Calibration,
+        max_error: float | None,
+        layer_precisions: Sequence[str],
         on_log: Callable[[int, str], None],
         on_progress: Callable[[str, int, int], bool] | None,
     ) -> None: ...
@@ -95,6 +122,8 @@ class Engine:
     def weight_bytes(self) -> int: ...
     @property
     def activation_bytes(self) -> int: ...
+    @property
+    def calibration_cache(self) -> str: ...
     def save(self, path: str | os.PathLike) -> None: ...
     def download(self, array: Array, stream: int) -> Array: ...
     def order_streams(self, earlier: int, later: int) -> None: ...

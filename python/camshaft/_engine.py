@@ -67,6 +67,11 @@ class Engine:
         """What the engine and one context take, against the budget."""
         return MemoryReport._of(self._native.memory)
 
+    @property
+    def calibration_cache(self) -> str:
+        """The scales that it was calibrated with, as the text of a cache; empty if there are none."""
+        return self._native.calibration_cache
+
     def save(self, path: Path) -> None:
         """Writes the whole file or, on failure, leaves what was there."""
         self._native.save(checked_path(path))

@@ -22,6 +22,7 @@ using WithoutGil = nb::call_guard<nb::gil_scoped_release>;
 using GivenRange =
     std::variant<std::string, std::tuple<std::vector<int64_t>, std::vector<int64_t>, std::vector<int64_t>>>;
 using LogCallback = std::function<void(int, nb::str)>;
+using BatchCallback = std::function<std::optional<Arrays>()>;
 using ProgressCallback = std::function<bool(std::string_view, int64_t, int64_t)>;
 
 /// Names and messages can quote a model, whose text need not be UTF-8.
@@ -86,36 +87,77 @@ void bind_array(nb::module_& module) {
       });
 }
 
-void bind_options(nb::module_& module) {
-  const auto make =
-      [](Options* place, std::string device, const std::optional<std::string>& precision,
-         const std::map<std::string, GivenRange>& shapes, const std::optional<std::string>& newest_kernels,
-         std::string architecture, int threads, std::optional<Path> cache_directory,
-         std::map<std::string, std::string> metadata, std::vector<Path> plugins, std::optional<size_t> memory,
-         LogCallback on_log, std::optional<ProgressCallback> on_progress) {
-        Options options = {.device = std::move(device),
-                           .architecture = std::move(architecture),
-                           .threads = threads,
-                           .cache_directory = std::move(cache_directory),
-                           .metadata = std::move(metadata),
-                           .plugins = std::move(plugins),
-                           .memory = memory};
-        if (precision) options.precision = parse_precision(*precision);
-        if (newest_kernels) options.newest_kernels = parse_kernel_family(*newest_kernels);
-        for (const auto& [name, range] : shapes) options.shapes[name] = range_of(range);
-        options.on_log = [log = std::move(on_log)](Severity severity, std::string_view line) {
-          const nb::gil_scoped_acquire gil;
-          log(static_cast<int>(severity), text_of(line));
-        };
-        options.on_progress = [report = std::move(on_progress)](const Progress& progress) {
-          return heed_signals() && (!report || (*report)(progress.stage, progress.done, progress.total));
-        };
-        new (place) Options(std::move(options));
+void bind_calibration(nb::module_& module) {
+  const auto make_preprocessing = [](Preprocessing* place, int resize, double pad, int order,
+                                     std::optional<double> scale, std::vector<double> mean,
+                                     std::vector<double> deviation) {
+    new (place) Preprocessing{
+        static_cast<Resize>(resize), pad, static_cast<ChannelOrder>(order), scale, std::move(mean),
+        std::move(deviation)};
+  };
+  nb::class_<Preprocessing>(module, "Preprocessing")
+      .def("__init__", make_preprocessing, nb::kw_only(), "resize"_a, "pad"_a, "order"_a, "scale"_a.none(),
+           "mean"_a, "deviation"_a);
+
+  const auto make = [](Calibration* place, Path source, const std::optional<BatchCallback>& next_batch,
+                       Path cache, const std::optional<std::string>& method, std::optional<double> percentile,
+                       const Preprocessing& pictures) {
+    Calibration calibration = {.source = std::move(source), .cache = std::move(cache), .pictures = pictures};
+    if (method) calibration.method = parse_calibration_method(*method);
+    if (percentile) calibration.percentile = *percentile;
+    if (next_batch) {
+      calibration.next_batch = [next = *next_batch]() -> std::optional<Tensors> {
+        const std::optional<Arrays> arrays = next();
+        if (!arrays) return std::nullopt;
+        Tensors tensors;
+        for (const auto& [name, array] : *arrays) tensors[name] = array.tensor();
+        return tensors;
       };
+    }
+    new (place) Calibration(std::move(calibration));
+  };
+  nb::class_<Calibration>(module, "Calibration")
+      .def("__init__", make, nb::kw_only(), "source"_a, "next_batch"_a.none(), "cache"_a, "method"_a.none(),
+           "percentile"_a.none(), "pictures"_a);
+}
+
+void bind_options(nb::module_& module) {
+  const auto make = [](Options* place, std::string device, const std::optional<std::string>& precision,
+                       const std::map<std::string, GivenRange>& shapes,
+                       const std::optional<std::string>& newest_kernels, std::string architecture,
+                       int threads, std::optional<Path> cache_directory,
+                       std::map<std::string, std::string> metadata, std::vector<Path> plugins,
+                       std::optional<size_t> memory, const Calibration& calibration,
+                       std::optional<double> max_error, const std::vector<std::string>& layer_precisions,
+                       LogCallback on_log, std::optional<ProgressCallback> on_progress) {
+    Options options = {.device = std::move(device),
+                       .architecture = std::move(architecture),
+                       .threads = threads,
+                       .cache_directory = std::move(cache_directory),
+                       .metadata = std::move(metadata),
+                       .plugins = std::move(plugins),
+                       .memory = memory};
+    options.calibration = calibration;
+    options.max_error = max_error;
+    for (const std::string& text : layer_precisions)
+      options.layer_precisions.push_back(LayerPrecision::parse(text));
+    if (precision) options.precision = parse_precision(*precision);
+    if (newest_kernels) options.newest_kernels = parse_kernel_family(*newest_kernels);
+    for (const auto& [name, range] : shapes) options.shapes[name] = range_of(range);
+    options.on_log = [log = std::move(on_log)](Severity severity, std::string_view line) {
+      const nb::gil_scoped_acquire gil;
+      log(static_cast<int>(severity), text_of(line));
+    };
+    options.on_progress = [report = std::move(on_progress)](const Progress& progress) {
+      return heed_signals() && (!report || (*report)(progress.stage, progress.done, progress.total));
+    };
+    new (place) Options(std::move(options));
+  };
   nb::class_<Options>(module, "Options")
       .def("__init__", make, nb::kw_only(), "device"_a, "precision"_a.none(), "shapes"_a,
            "newest_kernels"_a.none(), "architecture"_a, "threads"_a, "cache_directory"_a.none(), "metadata"_a,
-           "plugins"_a, "memory"_a.none(), "on_log"_a, "on_progress"_a.none());
+           "plugins"_a, "memory"_a.none(), "calibration"_a, "max_error"_a.none(), "layer_precisions"_a,
+           "on_log"_a, "on_progress"_a.none());
 }
 
 void bind_records(nb::module_& module) {
@@ -207,6 +249,7 @@ void bind_engine(nb::module_& module) {
           nb::sig("def memory(self) -> dict[str, typing.Any]"))
       .def_prop_ro("weight_bytes", [](Self self) { return self.engine.weight_bytes(); })
       .def_prop_ro("activation_bytes", [](Self self) { return self.engine.activation_bytes(); })
+      .def_prop_ro("calibration_cache", [](Self self) { return text_of(self.engine.calibration_cache()); })
       .def(
           "save", [](Self self, const Path& path) { self.engine.save(path); }, "path"_a, WithoutGil())
       .def(
@@ -282,6 +325,7 @@ NB_MODULE(_core, module) {
   nb::set_leak_warnings(false);
   nb::register_exception_translator(translate);
   bind_array(module);
+  bind_calibration(module);
   bind_options(module);
   bind_records(module);
   bind_engine(module);
