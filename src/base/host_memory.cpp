@@ -1,5 +1,7 @@
 #include "base/host_memory.h"
 
+#include <malloc.h>
+
 #include <algorithm>
 #include <fstream>
 #include <sstream>
@@ -72,6 +74,12 @@ void require_host_bytes(size_t bytes, std::string_view purpose) {
                                    format_bytes(static_cast<double>(*free)))
                           .hint("use a smaller batch or input size"));
   }
+}
+
+void return_freed_memory() {
+#ifdef __GLIBC__
+  malloc_trim(0);
+#endif
 }
 
 }  // namespace camshaft

@@ -15,4 +15,7 @@ std::optional<size_t> free_host_bytes(const std::filesystem::path& root = "/");
 /// if a large allocation could not be honoured.
 void require_host_bytes(size_t bytes, std::string_view purpose);
 
+/// The heap keeps what was freed in the middle of it, which the system still counts. This gives it back.
+void return_freed_memory();
+
 }  // namespace camshaft

@@ -27,31 +27,30 @@ bool lies_in(const Blob& blob, const std::byte* address) {
 
 Budget::Budget(std::optional<size_t> given, const plan::Backend& backend, const onnx::Source& source)
     : given_(given), rules_(backend.memory()) {
-  size_t model_bytes = 0;
   if (rules_.is_shared) {
     model_ = {source.model};
     for (const onnx::ExternalFile& file : source.external_files) model_.push_back(file.content);
-    for (const Blob& blob : model_) model_bytes += blob.size();
   }
   // The model is in memory already, and `fixed_bytes` will count it.
-  if (const std::optional<size_t> free = backend.free_bytes()) bytes_ = *free + model_bytes;
+  if (const std::optional<size_t> free = backend.free_bytes())
+    bytes_ = *free + fixed_bytes() - rules_.reserved;
   bytes_ = std::min(bytes_, given.value_or(unlimited_bytes));
 }
 
-size_t Budget::fixed_bytes(std::span<const plan::Program* const> programs) const {
+size_t Budget::fixed_bytes() const {
   size_t bytes = rules_.reserved;
-  if (!rules_.is_shared) return bytes;
   for (const Blob& blob : model_) bytes += blob.size();
+  return bytes;
+}
+
+size_t Budget::copied_bytes(std::span<const Tensor> constants) const {
+  if (!rules_.is_shared) return 0;
   std::set<const std::byte*> seen;
-  const auto is_new_copy = [&](const std::byte* address) {
-    return seen.insert(address).second &&
-           std::ranges::none_of(model_, [&](const Blob& blob) { return lies_in(blob, address); });
-  };
-  for (const plan::Program* program : programs) {
-    for (const plan::Step& step : program->steps) {
-      for (const plan::Operand& input : step.problem.inputs)
-        bytes += input.constant && is_new_copy(input.constant->data()) ? input.constant->bytes() : 0;
-    }
+  size_t bytes = 0;
+  for (const Tensor& constant : constants) {
+    const auto holds_it = [&](const Blob& blob) { return lies_in(blob, constant.data()); };
+    if (seen.insert(constant.data()).second && std::ranges::none_of(model_, holds_it))
+      bytes += constant.bytes();
   }
   return bytes;
 }
@@ -83,9 +82,11 @@ Error Budget::refusal(const plan::Footprint& least, size_t fixed) const {
                                     {"staging", least.staging},
                                     {"overhead", least.overhead + enough - least.total()}})
     error.detail(fmt::format("{:<12} {}", name, in_bytes(bytes)));
+  const bool is_for_weights = least.weights > least.activations + least.staging;
   return error.hint(
-      fmt::format("the smallest budget that would work is {}; {}, or use a smaller batch or input", figure,
-                  is_asked_for ? "give --memory " + figure : "free that much"));
+      fmt::format("the smallest budget that would work is {}; {}, or use {}", figure,
+                  is_asked_for ? "give --memory " + figure : "free that much",
+                  is_for_weights ? "a smaller model or a lower --precision" : "a smaller batch or input"));
 }
 
 std::shared_ptr<Allowance> Budget::allowance_for_trials() const {

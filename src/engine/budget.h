@@ -23,10 +23,11 @@ class Budget {
   [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] bool was_given() const { return given_.has_value(); }
 
-  /// What is spent whatever the plan: the driver's needs and, where they share the device's memory, the model
-  /// and the constants that the passes made for `programs`.
-  [[nodiscard]] size_t fixed_bytes(std::span<const plan::Program* const> programs = {}) const;
-  /// What that leaves for footprints.
+  /// What is spent whatever the plan: the driver's needs, and the model if it shares the device's memory.
+  [[nodiscard]] size_t fixed_bytes() const;
+  /// What those of `constants` that are not part of the model take of the device's memory.
+  [[nodiscard]] size_t copied_bytes(std::span<const Tensor> constants) const;
+  /// What is left for footprints.
   [[nodiscard]] size_t room(size_t fixed) const;
 
   /// Says why `least`, the smallest footprint there is, does not fit, and which budget would do.

@@ -4,6 +4,7 @@
 
 #include "base/error.h"
 #include "base/hash.h"
+#include "base/host_memory.h"
 #include "engine/interface.h"
 #include "engine/node_names.h"
 #include "engine/precisions.h"
@@ -36,6 +37,11 @@ Signature inputs_if_declared(const onnx::Source& source) {
   }
 }
 
+/// For importing a model again, whose warnings have been given.
+Reporter silence() {
+  return Reporter({.on_log = [](Severity, std::string_view) {}});
+}
+
 std::string fingerprint_of(const flow::Segment& segment) { return digest_of(segment.graph.str()).str(); }
 
 }  // namespace
@@ -64,6 +70,7 @@ Engine Builder::build() && {
   origin.metadata.merge(imported.metadata);
   reporter_.progress("reading the model", 1, 1);
   settle_precisions(imported);
+  if (calibrator_.has_data()) imported = import_model(silence());
   compile(std::move(imported));
   return Engine(finish());
 }
@@ -188,7 +195,7 @@ std::optional<std::string> Builder::try_restoring() {
 }
 
 bool Builder::restore_program() {
-  onnx::Imported imported = import_model(Reporter({.on_log = [](Severity, std::string_view) {}}));
+  onnx::Imported imported = import_model(silence());
   if (!imported.program) return false;
   const flow::Parts parts = flow::parts_of(*imported.program);
   const auto is_same = [](const flow::Segment* segment, const Summary::Segment& stored) {
@@ -216,6 +223,7 @@ std::shared_ptr<const Compiler> Builder::make_compiler() const {
 
 void Builder::settle_on(std::shared_ptr<const plan::Backend> backend) {
   state_.backend = std::move(backend);
+  if (state_.origin.recipe.memory) return_freed_memory();  // What calibration used.
   budget_ = Budget(state_.origin.recipe.memory, *state_.backend, state_.origin.source);
 }
 
@@ -267,6 +275,7 @@ std::shared_ptr<const Engine::State> Builder::finish() {
   state_.outputs =
       state_.flow ? output_ports(state_.flow->interface) : ports_of(signature.outputs, signature);
   budget_.record_in(state_.summary.memory);
+  if (budget_.was_given()) return_freed_memory();
   state_.untied = UntiedEngine::beside(state_, options_);
   return std::make_shared<const Engine::State>(std::move(state_));
 }

@@ -1,0 +1,342 @@
+#include "engine/calibrator.h"
+
+#include <unistd.h>
+
+#include <cmath>
+
+#include "base/error.h"
+#include "base/file.h"
+#include "base/parallel.h"
+#include "calibration/samples.h"
+#include "engine/interface.h"
+#include "engine/observed_model.h"
+
+namespace camshaft::engine {
+namespace {
+
+using calibration::Cache;
+using calibration::Census;
+using calibration::Provenance;
+
+std::string model_digest(const onnx::Source& source) {
+  std::string parts = digest_of(source.model.bytes).str();
+  for (const onnx::ExternalFile& file : source.external_files) parts += digest_of(file.content.bytes).str();
+  return digest_of(parts).str();
+}
+
+std::string preparation_digest(const Recipe& recipe, const Preprocessing& how) {
+  std::string text =
+      fmt::format("{} {} {} {} [{}] [{}]", static_cast<int>(how.resize), how.pad, static_cast<int>(how.order),
+                  how.scale.value_or(1.0 / 255), join(how.mean, ","), join(how.deviation, ","));
+  for (const auto& [input, range] : recipe.shapes)
+    text += fmt::format(" {} [{}]", input, join(range.usual, ","));
+  return digest_of(text).str();
+}
+
+std::string method_text(CalibrationMethod method, double percentile) {
+  return method == CalibrationMethod::percentile ? fmt::format("{} {}", name_of(method), percentile)
+                                                 : std::string(name_of(method));
+}
+
+int threads_for(const Options& options) { return options.threads > 0 ? options.threads : available_cores(); }
+
+Cache invented_scales(const Census& census, const Origin& origin) {
+  constexpr float plausible = 4;
+  passes::Ranges ranges;
+  for (const std::string& name : census.activations) ranges[name] = {-plausible, plausible};
+  return Cache::of(ranges,
+                   {.model = model_digest(origin.source), .method = std::string(Provenance::invented)});
+}
+
+/// Inputs do not count towards a match, since unrelated models call theirs alike.
+void report_match(const Cache& cache, const std::string& place, const Census& census,
+                  const Reporter& reporter) {
+  constexpr size_t one_in = 10;
+  std::vector<std::string> missing;
+  size_t inner = 0;
+  size_t inner_matched = 0;
+  for (const std::string& name : census.factors) {
+    const bool is_matched = cache.ranges.contains(name);
+    if (!is_matched) missing.push_back(name);
+    if (census.inputs.contains(name)) continue;
+    ++inner;
+    inner_matched += is_matched ? 1 : 0;
+  }
+  const size_t matched = census.factors.size() - missing.size();
+  const std::string count =
+      fmt::format("the cache matches {} of the {} tensors that the model's convolutions and products read",
+                  matched, census.factors.size());
+  if (missing.empty()) {
+    reporter.info("{}: {}", place, count);
+    return;
+  }
+  if (matched > 0 && inner_matched * one_in >= inner) {
+    reporter.warn("{}: {}; layers that read the others, such as {}, stay in float", place, count,
+                  in_quotes(missing[0]));
+    return;
+  }
+  const auto is_unknown = [&](const auto& entry) { return !census.activations.contains(entry.first); };
+  Error error = argument_error("{}, so it seems to be for another model", count);
+  error.detail(fmt::format("it has no scale for {}", in_quotes(missing.back())));
+  if (const auto unknown = std::ranges::find_if(cache.ranges, is_unknown); unknown != cache.ranges.end())
+    error.detail(fmt::format("the model has no tensor {}", in_quotes(unknown->first)));
+  throw error.within(place).hint(
+      "give this model's own cache, or calibrate it on sample inputs with --calib FOLDER");
+}
+
+/// Found out now, rather than after the calibration.
+void require_writable_folder(const std::filesystem::path& file) {
+  std::error_code unknown;
+  const std::filesystem::path folder = std::filesystem::absolute(file, unknown).parent_path();
+  if (access(folder.c_str(), W_OK | X_OK) == 0) return;
+  throw file_error("cannot write the calibration cache: its folder {}",
+                   std::filesystem::exists(folder, unknown) ? "is not writable" : "does not exist")
+      .within(file.string());
+}
+
+}  // namespace
+
+Calibrator::Calibrator(const Options& options)
+    : options_(options), wishes_(options.calibration), reporter_(options) {}
+Calibrator::Calibrator(Calibrator&&) noexcept = default;
+Calibrator::~Calibrator() = default;
+
+bool Calibrator::is_asked() const {
+  return !wishes_.source.empty() || wishes_.next_batch || !wishes_.cache.empty();
+}
+
+void Calibrator::open_sources(const Recipe& recipe) {
+  if (std::exchange(is_open_, true)) return;
+  if (std::isnan(wishes_.percentile) || wishes_.percentile < 50 || wishes_.percentile > 100)
+    throw argument_error("the percentile must be from 50 to 100, not {}", wishes_.percentile)
+        .hint("99.99 is usual");
+  if (wishes_.next_batch && !wishes_.source.empty())
+    throw argument_error("calibration has both a source and a callback").hint("leave out one or the other");
+  if (wishes_.percentile != Calibration().percentile && wishes_.method != CalibrationMethod::percentile)
+    reporter_.warn("the percentile has no effect unless the calibration method is percentile");
+
+  if (wishes_.next_batch) {
+    samples_ =
+        calibration::samples_from_callback(wishes_.next_batch, recipe.max_error.has_value(), reporter_);
+  } else if (!wishes_.source.empty()) {
+    auto source = calibration::read_source(wishes_.source, reporter_);
+    if (auto* files = std::get_if<calibration::Files>(&source)) {
+      samples_ = calibration::samples_in_files(std::move(*files), wishes_.pictures, threads_for(options_),
+                                               reporter_);
+    } else {
+      stored_ = {wishes_.source, std::get<Cache>(std::move(source))};
+    }
+  }
+  if (!wishes_.cache.empty()) open_cache_file(wishes_.cache);
+}
+
+void Calibrator::open_cache_file(const std::filesystem::path& path) {
+  std::error_code unknown;
+  const bool is_folder = std::filesystem::is_directory(path, unknown);
+  const Blob content = !is_folder && std::filesystem::exists(path, unknown) ? map_file(path) : Blob();
+  if (!is_folder && content.size() == 0) {
+    may_write_ = true;
+    return;
+  }
+  if (!Cache::recognises(content.text())) {
+    if (samples_ || stored_) {
+      throw file_error("this is not a calibration cache, so it will not be overwritten with one")
+          .within(path.string())
+          .hint("give samples and lists of them as --calib, and a new name as --calib-cache");
+    }
+    samples_ =
+        calibration::samples_in_files(std::get<calibration::Files>(calibration::read_source(path, reporter_)),
+                                      wishes_.pictures, threads_for(options_), reporter_);
+    reporter_.warn(
+        "{} is calibration data, not a cache: it is used as --calib would be, and no cache is written",
+        path.string());
+    return;
+  }
+  if (stored_) {
+    if (!std::filesystem::equivalent(path, stored_->path, unknown))
+      reporter_.warn("{} is not used, since {} is a cache too", path.string(), stored_->path.string());
+    return;
+  }
+  try {
+    stored_ = {path, Cache::parse(content.text())};
+    may_write_ = stored_->cache.provenance.has_value();
+  } catch (Error& error) {
+    if (!samples_) throw error.within(path.string());
+    const std::string_view text = error.what();
+    reporter_.warn("{}: {}; calibrating again", path.string(), text.substr(0, text.find('\n')));
+    may_write_ = true;
+  }
+}
+
+std::string Calibrator::staleness_of(const Cache& cache, const Origin& origin) {
+  if (!cache.provenance) return samples_ ? "does not record what data it was made from" : "";
+  const Provenance& made = *cache.provenance;
+  if (made.model != model_digest(origin.source))
+    return "was made for another model, or for this one before it changed";
+  if (cache.is_invented()) return is_asked() ? "has invented scales" : "";
+  if (wishes_.method) {
+    if (const std::string wanted = method_text(*wishes_.method, wishes_.percentile); made.method != wanted)
+      return fmt::format("was made by the method {}, not {}", in_quotes(made.method), in_quotes(wanted));
+  }
+  if (!samples_) return "";
+  if (made.preparation != preparation_digest(origin.recipe, wishes_.pictures))
+    return "was made with other shapes or picture options";
+  return made.data != samples_->digest().str() ? "was made from other data" : "";
+}
+
+std::string Calibrator::objection_to_scales(const Origin& origin) {
+  const Recipe& recipe = origin.recipe;
+  if (!recipe.needs_scales() || recipe.scales.empty()) return "";
+  open_sources(recipe);
+  const Cache own = Cache::parse(recipe.scales);
+  if (!samples_ && stored_ && stored_->cache.ranges != own.ranges)
+    return fmt::format("holds other scales than {}", stored_->path.string());
+  if (const std::string reason = staleness_of(own, origin); !reason.empty())
+    return "holds a calibration that " + reason;
+  write_cache(own);
+  return "";
+}
+
+void Calibrator::settle_scales(onnx::Imported& model, Origin& origin) {
+  Recipe& recipe = origin.recipe;
+  if (!recipe.needs_scales() || calibration::has_own_scales(origin.source)) {
+    if (is_asked() || options_.max_error) {
+      reporter_.warn(
+          "calibration options have no effect, because {}",
+          recipe.needs_scales() ? "the model is quantised already" : "the precision is neither int8 nor fp8");
+    }
+    if (recipe.needs_scales()) recipe.max_error.reset();
+    return;
+  }
+  open_sources(recipe);
+  inputs_ = input_ports(model.interface);
+  if (const auto& given = model.interface.given.inputs; !given.empty() && given[0].type.rank() > 0)
+    least_batch_ = given[0].type.shape[0].range().least;
+
+  const Census census = Census::of(model);
+  if (samples_) model = {};
+  const Cache cache = samples_ ? scales_with_data(census, origin) : scales_without_data(census, origin);
+  if (std::exchange(recipe.scales, cache.text) != cache.text) recipe.lifted.reset();
+  if (recipe.max_error && !recipe.lifted && !samples_) {
+    throw argument_error("keeping the error under {} takes calibration data to measure it on",
+                         *recipe.max_error)
+        .hint("give sample inputs with --calib FOLDER; a cache holds none");
+  }
+  write_cache(cache);
+}
+
+void Calibrator::announce(const Recipe& recipe) const {
+  if (recipe.needs_scales() && Cache::parse(recipe.scales).is_invented())
+    reporter_.warn(
+        "the 8-bit scales are invented, so times are real but results are not; calibrate with --calib");
+}
+
+Cache Calibrator::scales_without_data(const Census& census, const Origin& origin) {
+  const auto refusal = [](const std::string& subject, const std::string& reason) {
+    return argument_error("{} {}, and there is no data to calibrate again on", subject, reason)
+        .hint("give sample inputs with --calib FOLDER, and the cache as --calib-cache to have it renewed");
+  };
+  if (stored_) {
+    const auto& [path, cache] = *stored_;
+    if (const std::string reason = staleness_of(cache, origin); !reason.empty())
+      throw refusal("the calibration cache is stale: it", reason).within(path.string());
+    if (wishes_.method && !cache.provenance)
+      reporter_.warn("the calibration method has no effect on a cache");
+    report_match(cache, path.string(), census, reporter_);
+    return cache;
+  }
+  if (!origin.recipe.scales.empty()) {
+    Cache own = Cache::parse(origin.recipe.scales);
+    if (const std::string reason = staleness_of(own, origin); !reason.empty())
+      throw refusal("the engine's calibration", reason).within(origin.source.name);
+    return own;
+  }
+  if (!wishes_.cache.empty()) {
+    throw argument_error("the calibration cache is missing or empty, and there is no data to make it from")
+        .within(wishes_.cache.string())
+        .hint("give sample inputs with --calib FOLDER");
+  }
+  if (wishes_.may_invent_scales) return invented_scales(census, origin);
+  throw argument_error(
+      "8-bit precision needs scales, but the model is not quantised and there is no calibration data")
+      .within(origin.source.name)
+      .hint(
+          "give --calib a folder of pictures or .npy files, a list of them, or a calibration cache; or use "
+          "fp16");
+}
+
+Cache Calibrator::scales_with_data(const Census& census, const Origin& origin) {
+  if (stored_) {
+    const std::string path = stored_->path.string();
+    const std::string reason = staleness_of(stored_->cache, origin);
+    if (reason.empty()) {
+      report_match(stored_->cache, path, census, reporter_);
+      return stored_->cache;
+    }
+    if (may_write_) {
+      reporter_.warn("{} is stale: it {}; calibrating again", path, reason);
+    } else {
+      reporter_.warn(
+          "{} {}, so it is left as it is and the data is used; to use the cache, give it without data", path,
+          reason);
+    }
+  }
+  if (may_write_) require_writable_folder(wishes_.cache);
+  if (Cache own = Cache::parse(origin.recipe.scales); staleness_of(own, origin).empty()) return own;
+  return measure(census, origin);
+}
+
+Cache Calibrator::measure(const Census& census, const Origin& origin) {
+  const Options options = draft_options();
+  const CalibrationMethod method = wishes_.method.value_or(calibration::default_method);
+  ObservedModel model(origin, census, options, reporter_);
+  feed(
+      [&](const calibration::Batch& batch) {
+        model.run(batch);
+        return true;
+      },
+      "calibrating");
+  const passes::Ranges ranges = model.observer().ranges(method, wishes_.percentile, threads_for(options_));
+  const std::string how = method_text(method, wishes_.percentile);
+  reporter_.info("calibrated {} tensors by {} on {} sample{}, on {}", ranges.size(), how, sample_count_,
+                 sample_count_ == 1 ? "" : "s", model.device());
+  for (const std::string& name : census.factors) {
+    if (census.inputs.contains(name) && !ranges.contains(name))
+      reporter_.warn("input {} is zero throughout the calibration data", in_quotes(name));
+  }
+  return Cache::of(ranges, {model_digest(origin.source), samples_->digest().str(),
+                            preparation_digest(origin.recipe, wishes_.pictures), how});
+}
+
+void Calibrator::feed(const std::function<bool(const calibration::Batch&)>& visit, std::string_view stage) {
+  calibration::Batcher batcher(inputs_, least_batch_, visit);
+  samples_->feed(batcher, stage);
+  sample_count_ = batcher.finish();
+  if (sample_count_ > 0) return;
+  throw argument_error("the calibration data holds no samples")
+      .hint("give at least one; an iterator that was used before has none left");
+}
+
+void Calibrator::for_each_batch(const std::function<bool(const Tensors&)>& visit, std::string_view stage) {
+  feed([&](const calibration::Batch& batch) { return visit(batch.inputs()); }, stage);
+}
+
+void Calibrator::write_cache(const Cache& cache) {
+  if (!may_write_ || cache.is_invented() ||
+      (stored_ && stored_->path == wishes_.cache && stored_->cache.text == cache.text))
+    return;
+  write_file_atomically(wishes_.cache, std::array{Blob::copy_of(cache.text)});
+  reporter_.info("wrote the calibration cache {}", wishes_.cache.string());
+}
+
+Options Calibrator::draft_options() const {
+  return {.device = options_.architecture.empty() ? options_.device : "cpu",
+          .threads = options_.threads,
+          .cache_directory = options_.cache_directory,
+          .on_log = [](Severity, std::string_view) {},
+          .on_progress = options_.on_progress,
+          .plugins = options_.plugins,
+          .memory = options_.memory};
+}
+
+}  // namespace camshaft::engine
