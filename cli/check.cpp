@@ -1,3 +1,4 @@
+#include <algorithm>
 #include <cmath>
 #include <optional>
 
@@ -55,8 +56,17 @@ std::vector<DataSet> list_data_sets(const std::vector<fs::path>& folders) {
   return sets;
 }
 
-double default_tolerance(Precision precision, DType dtype) {
-  if (precision == Precision::int8 || precision == Precision::fp8) return 1e-1;
+/// As in a model that came quantised, whatever the engine's precision.
+bool multiplies_in_8_bits(const StepInfo& step) {
+  return (step.operation == "Conv" || step.operation == "MatMul") &&
+         (step.precision == "int8" || step.precision == "fp8");
+}
+
+double default_tolerance(const Engine& engine, DType dtype) {
+  const Precision precision = engine.precision();
+  if (precision == Precision::int8 || precision == Precision::fp8 ||
+      std::ranges::any_of(engine.steps(), multiplies_in_8_bits))
+    return 1e-1;
   if (precision == Precision::bf16 || dtype == DType::bf16) return 4e-2;  // Three bits fewer than FP16.
   return precision != Precision::fp32 || dtype == DType::f16 ? 5e-3 : 1e-4;
 }
@@ -71,8 +81,7 @@ class Checker {
     const Data results = context_.run_data(inputs);
     std::optional<Data> again;
     for (const Port& port : engine_.outputs()) {
-      const double tolerance =
-          arguments_.tolerance.value_or(default_tolerance(engine_.precision(), port.dtype));
+      const double tolerance = arguments_.tolerance.value_or(default_tolerance(engine_, port.dtype));
       Comparison& comparison =
           comparisons_.emplace_back(compare(results.at(port.name), expected.at(port.name), tolerance));
       comparison.output = port.name;

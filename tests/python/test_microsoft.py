@@ -274,7 +274,7 @@ def test_quantized_operators(camshaft, net):
     net.out("DynamicQuantizeMatMul", x, weights, 0.01)
     net.out("DequantizeLinear", codes, 0.1, zero)
     net.out("QuantizeLinear", x, abs(net.weights(WIDTH)), np.zeros(WIDTH, np.int16), axis=2)
-    net.check(camshaft, *SIZES)
+    net.check(camshaft, *SIZES, options=("--tolerance", 1e-4))
 
 
 def test_weights_of_few_bits(camshaft, net):
