@@ -196,6 +196,7 @@ void bind_records(nb::module_& module) {
       .def_prop_ro("operation", [](const StepInfo& step) { return text_of(step.operation); })
       .def_prop_ro("output", [](const StepInfo& step) { return text_of(step.output); })
       .def_prop_ro("variant", [](const StepInfo& step) { return text_of(step.variant); })
+      .def_prop_ro("note", [](const StepInfo& step) { return text_of(step.note); })
       .def_ro("tactic", &StepInfo::tactic)
       .def_ro("precision", &StepInfo::precision)
       .def_ro("tuned_ms", &StepInfo::tuned_ms);

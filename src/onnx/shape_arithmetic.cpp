@@ -4,6 +4,7 @@
 #include <cmath>
 #include <set>
 
+#include "ops/quantize.h"
 #include "ops/views.h"
 
 namespace camshaft::onnx {
@@ -362,7 +363,7 @@ void ShapeArithmetic::catch_up() {
 std::optional<std::vector<Expr>> ShapeArithmetic::evaluate(const Node& node) const {
   const auto is_known = [&](const Value* input) { return input->constant || known_.contains(input); };
   if (!std::ranges::all_of(node.inputs, is_known) || !is_small(node.output()->shape())) return std::nullopt;
-  if (!node.op.has_nest()) return std::nullopt;
+  if (!node.op.has_nest() || node.op.is<ops::Dequantize>()) return std::nullopt;  // Weights stay codes.
   const Nest nest = node.nest();
   if (!nest.across.empty() || !is_small(nest.extents())) return std::nullopt;
 

@@ -48,6 +48,17 @@ Results dynamic_quantize_lstm(Site& site) {
   return site.lower_as(find_operator("", "LSTM")->lower, inputs, 14);
 }
 
+/// Inputs 2 to 6 are codes. Their scales follow the mask, and their zero points follow those.
+Results quantized_embedding(Site& site) {
+  std::vector<Value*> inputs;
+  while (inputs.size() < 8) inputs.push_back(site.optional_input(inputs.size()));
+  for (size_t slot = 2; slot <= 6; ++slot) {
+    if (inputs[slot] != nullptr)
+      inputs[slot] = dequantized(site, inputs[slot], {site.input(slot + 6), site.optional_input(slot + 11)});
+  }
+  return site.lower_as(find_operator("com.microsoft", "EmbedLayerNormalization")->lower, inputs, 1);
+}
+
 /// Input `index` as a matrix of this shape, however it was flattened.
 Value* as_matrix(Site& site, size_t index, const Shape& shape, std::string_view role) {
   Value* value = site.input(index);
@@ -94,7 +105,9 @@ Results matmul_n_bits(Site& site) {
     return (unpacked(in, packed, at[1], at[0], bits).cast_to(scale.type()) - zero.cast_to(scale.type())) *
            scale;
   });
-  return biased_product(site, site.input(0), weights, site.optional_input(5));
+  Value* y = biased_product(site, site.input(0), weights, site.optional_input(5));
+  if (y->producer != nullptr) y->producer->note = "not in 8 bits: only its weights are quantised";
+  return y;
 }
 
 }  // namespace
@@ -112,6 +125,7 @@ OperatorTable microsoft_quantized_operators() {
       {"MatMulIntegerToFloat", matmul_integer_to_float},
       {"MatMulNBits", matmul_n_bits,
        "No `g_idx` and no prepacked weights. Weights are unpacked at build time"},
+      {"QEmbedLayerNormalization", quantized_embedding},
       {"QuantizeLinear", [](Site& site) { return as_standard(site, "QuantizeLinear"); }},
   };
 }
