@@ -40,7 +40,7 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
   };
   run("simplify", [&] { simplify(graph, reporter); });
   run("lower quantisation", [&] { lower_quantization(graph, scheme.has_fp8, reporter); });
-  if (scheme.has_fp16) run("fuse stencils", [&] { fuse_stencils(graph); });
+  run("fuse stencils", [&] { fuse_stencils(graph); });
   run("build epilogues", [&] { build_epilogues(graph, reporter); });
   run("fuse the rest", [&] { fuse_the_rest(graph, reporter); });
   // Late, because only what is still stored after fusion has a precision to choose.

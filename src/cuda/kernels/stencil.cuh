@@ -29,56 +29,71 @@ __forceinline__ f32* buffer(int parity) {
 }
 __forceinline__ f32* table_row(int channel) { return buffer(2) + channel % 2 * kColumns; }
 
-/// Totals grow in shared memory if it has room for a chain's. The next chain needs that room.
+template <int kTotal>
+__forceinline__ f32* total_on_chip() {
+  return buffer(2) + 2 * kColumns + Total<kTotal>::kSlot * kTotalFloats;
+}
+
 template <int kTotal>
 __forceinline__ f32* finished_total(const Arguments& args) {
   if constexpr (kTotal < kParkedTotals) {
     return args.parked + (i64(blockIdx.x) * kParkedTotals + kTotal) * kTotalFloats;
   } else {
-    return buffer(2) + 2 * kColumns + Total<kTotal>::kSlot * kTotalFloats;
+    return total_on_chip<kTotal>();
   }
 }
 
 template <int kTotal>
 __forceinline__ f32* growing_total(const Arguments& args) {
-  if constexpr (kTotalsOnChip) {
-    return buffer(2) + 2 * kColumns + Total<kTotal>::kSlot * kTotalFloats;
-  } else {
-    return finished_total<kTotal>(args);
+  return kTotalsOnChip ? total_on_chip<kTotal>() : finished_total<kTotal>(args);
+}
+
+template <int kTotal, int kEnd>
+__forceinline__ void start_totals(const Arguments& args, int place) {
+  if constexpr (kTotal < kEnd) {
+    const f32 none = Total<kTotal>::identity();
+    store_run<16>(growing_total<kTotal>(args) + place, {none, none, none, none});
+    start_totals<kTotal + 1, kEnd>(args, place);
   }
 }
 
-/// Starts to copy what the chain that begins with `F` needs of one channel.
+/// Makes room in shared memory for the next chain's.
+template <int kTotal, int kEnd>
+__forceinline__ void park_totals(const Arguments& args, int place) {
+  if constexpr (kTotalsOnChip && kTotal < smaller(kEnd, kParkedTotals)) {
+    const auto run = load_run<kRun, 16>(total_on_chip<kTotal>() + place);
+    store_run<16>(finished_total<kTotal>(args) + place, {run[0], run[1], run[2], run[3]});
+    park_totals<kTotal + 1, kEnd>(args, place);
+  }
+}
+
+/// Starts to copy what the chain that begins with `F` needs of one channel. A thread keeps to one column.
 template <class F>
 __forceinline__ void fetch(const Arguments& args, const Tile& tile, int channel, f32* to) {
+  constexpr int kWidth = F::kFetchesRuns ? kRun : 1;
+  constexpr int kAcross = (F::kRuns + ceil_div(F::kTapsX - 1, kRun)) * kRun / kWidth;
+  constexpr int kDown = kThreads / kAcross;
   constexpr int kRows = F::kRows + F::kTapsY - 1;
-  constexpr int kRuns = F::kRuns + ceil_div(F::kTapsX - 1, kRun);
-  const f32* const plane =
-      args.input + (i64(tile.image) * args.image_stride + i64(channel) * args.channel_stride);
+  const int column = threadIdx.x % kAcross * kWidth;
   const int top = tile.top - F::kLeadY - F::kPadY;
-  const int left = tile.left - F::kLeadX - F::kPadX;
-  if constexpr (F::kFetchesRuns) {
-#pragma unroll 4
-    for (u32 item = threadIdx.x; item < kRows * kRuns; item += kThreads) {
-      const int y = top + int(item / kRuns);
-      const int x = left + int(item % kRuns) * kRun;
-      const bool inside = u32(y) < args.in_height && u32(x) < args.in_width;
-      copy_async(to + item / kRuns * F::kPitch + item % kRuns * kRun,
-                 plane + (inside ? y * args.y_stride + x : 0),
-                 inside ? smaller(args.in_width - x, kRun) * 4 : 0);
-    }
-  } else {
-#pragma unroll 8
-    for (u32 item = threadIdx.x; item < kRows * kRuns * kRun; item += kThreads) {
-      const int row = item / (kRuns * kRun);
-      const int column = item % (kRuns * kRun);
-      const bool inside = u32(top + row) < args.in_height && u32(left + column) < args.in_width;
-      to[row * F::kPitch + column] =
-          inside ? plane[(top + row) * args.y_stride + (left + column) * args.x_stride] : 0;
+  const int x = tile.left - F::kLeadX - F::kPadX + column;
+  const int count = u32(x) < args.in_width ? smaller(args.in_width - x, kWidth) : 0;
+  const f32* const first =
+      args.input + (i64(tile.image) * args.image_stride + i64(channel) * args.channel_stride +
+                    (count > 0 ? x * args.x_stride : 0));
+#pragma unroll(F::kFetchesRuns ? 1 : 8)
+  for (int row = threadIdx.x < kDown * kAcross ? threadIdx.x / kAcross : kRows; row < kRows; row += kDown) {
+    const bool exists = u32(top + row) < args.in_height;
+    const f32* const from = first + (exists ? top + row : 0) * args.y_stride;
+    if constexpr (F::kFetchesRuns) {
+      copy_async(to + row * F::kPitch + column, from, exists ? count * 4 : 0);
+    } else {
+      to[row * F::kPitch + column] = exists && count > 0 ? *from : 0;
     }
   }
-  for (int column = threadIdx.x * kRun; column < kColumns; column += kThreads * kRun)
-    copy_async(table_row(channel) + column, args.table + i64(channel) * kColumns + column);
+#pragma unroll 1
+  for (int place = threadIdx.x * kRun; place < kColumns; place += kThreads * kRun)
+    copy_async(table_row(channel) + place, args.table + i64(channel) * kColumns + place);
   commit_copies();
 }
 
@@ -114,22 +129,16 @@ __forceinline__ void sum_patch(f32 (&sums)[F::kPatchRows][kRun], const f32* corn
 /// `place` is the run's in a plane of totals.
 template <int kTotal, int kEnd>
 __forceinline__ void add_to_totals(const Arguments& args, const f32 (&sums)[kRun], const f32* parameters,
-                                   int place, int channel) {
+                                   int place) {
   if constexpr (kTotal < kEnd) {
     using T = Total<kTotal>;
     const auto earlier = load_run<kRun, 16>(growing_total<kTotal>(args) + place);
     f32 totals[kRun];
 #pragma unroll
-    for (int lane = 0; lane < kRun; ++lane) {
-      const f32 element = T::element(Terms{sums[lane], parameters});
-      totals[lane] = channel == 0 ? element : T::join(earlier[lane], element);
-    }
-    if (channel + 1 == kChannels) {
-      store_run<16>(finished_total<kTotal>(args) + place, totals);
-    } else {
-      store_run<16>(growing_total<kTotal>(args) + place, totals);
-    }
-    add_to_totals<kTotal + 1, kEnd>(args, sums, parameters, place, channel);
+    for (int lane = 0; lane < kRun; ++lane)
+      totals[lane] = T::join(earlier[lane], T::element(Terms{sums[lane], parameters}));
+    store_run<16>(growing_total<kTotal>(args) + place, totals);
+    add_to_totals<kTotal + 1, kEnd>(args, sums, parameters, place);
   }
 }
 
@@ -160,27 +169,35 @@ __forceinline__ void finish_run(const Arguments& args, const Tile& tile, int cha
                                 const f32 (&sums)[kRun], f32* to) {
   using F = Filter<kFilter>;
   const f32* const parameters = table_row(channel) + F::kParameters;
-  const u32 total_row = row - F::kLeadY;
-  const u32 total_run = run - F::kLeadX / kRun;
-  if (total_row < kTileRows && total_run < ceil_div(kTileColumns + F::kLeadX % kRun, kRun)) {
+  const int total_row = row - F::kLeadY;
+  const int total_run = run - F::kLeadX / kRun;
+  if (u32(total_row) < kTileRows && u32(total_run) < ceil_div(kTileColumns + F::kLeadX % kRun, kRun))
     add_to_totals<F::kFirstTotal, F::kEndTotal>(args, sums, parameters,
-                                                total_row * kTotalPitch + total_run * kRun, channel);
-  }
+                                                total_row * kTotalPitch + total_run * kRun);
 
   f32 values[kRun];
 #pragma unroll
   for (int lane = 0; lane < kRun; ++lane) values[lane] = F::step(Terms{sums[lane], parameters});
   if constexpr (!F::kEndsChain) {
-    // Beyond this filter's own result lies the next one's padding.
-    const bool row_exists = u32(tile.top - F::kLeadY + row) < args.in_height + F::kGrowthY;
-#pragma unroll
-    for (int lane = 0; lane < kRun; ++lane) {
-      const bool exists = u32(tile.left - F::kLeadX + run * kRun + lane) < args.in_width + F::kGrowthX;
-      values[lane] = row_exists && exists ? values[lane] : 0;
-    }
     store_run<16>(to + row * Filter<kFilter + 1>::kPitch + run * kRun, values);
   } else if constexpr (kPlanes == 0) {
     store_output(args, tile, channel, row, run, values);
+  }
+}
+
+/// What a patch has put beyond the filter's own result must be the next filter's padding.
+template <int kFilter>
+__forceinline__ void restore_padding(const Arguments& args, const Tile& tile, int top, int run, f32* to) {
+  using F = Filter<kFilter>;
+  const auto exists = [&](int row, int lane) {
+    return u32(tile.top - F::kLeadY + top + row) < args.in_height + F::kGrowthY &&
+           u32(tile.left - F::kLeadX + run * kRun + lane) < args.in_width + F::kGrowthX;
+  };
+  if (exists(0, 0) && exists(F::kPatchRows - 1, kRun - 1)) return;
+#pragma unroll 1
+  for (int i = 0; i < F::kPatchRows * kRun; ++i) {
+    if (!exists(i / kRun, i % kRun))
+      to[(top + i / kRun) * Filter<kFilter + 1>::kPitch + run * kRun + i % kRun] = 0;
   }
 }
 
@@ -203,6 +220,7 @@ __forceinline__ void run_filters(const Arguments& args, const Tile& tile, int ch
 #pragma unroll
     for (int row = 0; row < F::kPatchRows; ++row)
       finish_run<kFilter>(args, tile, channel, top + row, run, sums[row], buffer(parity));
+    if constexpr (!F::kEndsChain) restore_padding<kFilter>(args, tile, top, run, buffer(parity));
   }
   if constexpr (!F::kEndsChain) {
     sync_block();
@@ -213,8 +231,13 @@ __forceinline__ void run_filters(const Arguments& args, const Tile& tile, int ch
 template <int kHead>
 __forceinline__ void run_chains(const Arguments& args, const Tile& tile) {
   if constexpr (kHead < kFilters) {
+    using Head = Filter<kHead>;
+    constexpr int kEndTotal = Filter<Head::kNextChain - 1>::kEndTotal;
     int parity = 0;
-    fetch<Filter<kHead>>(args, tile, tile.first_channel, buffer(parity));
+    fetch<Head>(args, tile, tile.first_channel, buffer(parity));
+#pragma unroll 1
+    for (int place = threadIdx.x * kRun; place < kTotalFloats; place += kThreads * kRun)
+      start_totals<Head::kFirstTotal, kEndTotal>(args, place);
 #pragma unroll 1
     for (int channel = tile.first_channel; channel < tile.end_channel; ++channel) {
       wait_for_copies<0>();
@@ -222,7 +245,10 @@ __forceinline__ void run_chains(const Arguments& args, const Tile& tile) {
       run_filters<kHead, kHead>(args, tile, channel, parity);
     }
     sync_block();
-    run_chains<Filter<kHead>::kNextChain>(args, tile);
+#pragma unroll 1
+    for (int place = threadIdx.x * kRun; place < kTotalFloats; place += kThreads * kRun)
+      park_totals<Head::kFirstTotal, kEndTotal>(args, place);
+    run_chains<Head::kNextChain>(args, tile);
   }
 }
 
@@ -246,6 +272,7 @@ __forceinline__ void store_planes(const Arguments& args, const Tile& tile) {
     if (y < args.out_height && x < args.out_width)
       Planes::store(totals, output_at(args, tile.image, 0, y, x), args.out_stride1);
   }
+  sync_block();
 }
 
 extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)

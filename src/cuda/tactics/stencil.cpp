@@ -134,8 +134,10 @@ class StencilWriter {
     for (int number = stage.first_total; const Statistic& total : stage.filter->totals) {
       writer_.append(
           fmt::format("template <>\nstruct Total<{}> {{\nstatic constexpr int kSlot = {}, kShift = {};\n"
+                      "static __forceinline__ f32 identity() {{ return {}; }}\n"
                       "static __forceinline__ f32 join(f32 a, f32 b) {{ return fn::{}(a, b); }}\n{}}};\n",
                       number, number - first_of_chain, stage.output[1].lead % Stencil::run,
+                      print_literal(identity_of(total.reduction, DType::f32)),
                       name_of(combiner_of(total.reduction)), function_of("element", total.element)));
       ++number;
     }

@@ -31,9 +31,9 @@ double cycles_of_patches(const FilterTile& tile, const StencilConfig& config) {
   const int64_t pixel_loads = trips * (tile.patch_rows + tile.lines_at_once - 1) *
                               ceil_div(filter.window[1].size + stencil_run - 1, stencil_run);
   const int64_t weight_loads = filter.weight_columns() / stencil_run;
-  const int64_t finishing = tile.patch_rows * (8 + 14 * std::ssize(filter.totals));
+  const int64_t finishing = tile.patch_rows * (2 + 8 * std::ssize(filter.totals));
   const int64_t instructions = filter.window[0].size * filter.window[1].size * tile.patch_rows * stencil_run +
-                               pixel_loads + weight_loads + 5 * trips + finishing + 40;
+                               pixel_loads + weight_loads + 5 * trips + finishing + 55;
   const int64_t shared_cycles = 4 * (4 * pixel_loads + weight_loads + finishing / 2);
 
   const int patches = ceil_div(tile.rows, tile.patch_rows) * tile.runs;
