@@ -14,6 +14,7 @@ import numpy as np
 import onnxruntime
 
 from accuracy import BOUNDS, Trial, Verdict, judge
+from windows import judge_windows, noise_frames
 from zoo import Row, Sample, read_batch
 
 CPU_ROUNDS = 3
@@ -94,7 +95,11 @@ class Subject:
             self.shape_options += ["--shape", f"{name}={'x'.join(map(str, array.shape))}"]
         if self.sample is None:
             (only,) = self.session().get_inputs()
-            self.shape_options = ["--shape", "x".join(map(str, [row.batch, *only.shape[1:]]))]
+            shape = [row.batch, *only.shape[1:]]
+            self.shape_options = ["--shape", "x".join(map(str, shape))]
+            if row.network.reach:
+                self.sample = Sample({only.name: noise_frames(path := scratch / "frames.npy", shape)}, [])
+                self.input_options = ["--input", str(path)]
 
     def session(self) -> onnxruntime.InferenceSession:
         options = onnxruntime.SessionOptions()
@@ -116,7 +121,8 @@ class Subject:
             return None
         call_camshaft(self.settings, "run", self.engine, *self.input_options, "--output", self.scratch)
         got = [np.load(path) for path in sorted(self.scratch.glob("output_*.npy"))]
-        return judge(Trial(self.row.network, self.model, self.sample, got, BOUNDS[self.precision]))
+        trial = Trial(self.row.network, self.model, self.sample, got, BOUNDS[self.precision])
+        return judge(trial) if self.sample.outputs else judge_windows(trial, self.scratch)
 
     def bench(self) -> dict[str, Any]:
         options = ["--json", "--seconds", self.settings.seconds, *self.input_options]

@@ -22,6 +22,7 @@ class Network:
     row_splits: list[int] = field(default_factory=list)
     precision: str = "fp16"
     device: str | None = None
+    reach: int = 0
     peer_ms: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def recorded_ms(self, batch: int, device_name: str, precision: str) -> float | None:

@@ -11,6 +11,7 @@ from onnx import helper, numpy_helper
 
 from accuracy import BOUNDS, Trial, judge
 from support import CASES, DIGITS, PROGRAM, ROOT, port, random_array
+from windows import judge_windows
 from zoo import NETWORKS, Sample, read_batch, standard_rows
 
 
@@ -109,6 +110,24 @@ def test_an_index_may_differ_only_at_a_near_tie(camshaft, which, verdict):
         passes("maxnet-small", [best, np.int32([which])], [best, np.int32([[0, 0]])], model, inputs)
         == verdict
     )
+
+
+@pytest.mark.parametrize("spoilt", [None, (0, 0), (299, 0), (0, 399), (299, 399), (110, 250), (200, 140)])
+def test_frames_are_checked_at_the_corners_and_along_bands(camshaft, spoilt):
+    nodes = [
+        helper.make_node("Conv", ["x", "w"], ["blurred"], pads=[16] * 4, dilations=[32, 32]),
+        helper.make_node("ReduceSum", ["blurred", "axis"], ["best"], keepdims=0),
+        helper.make_node("Cast", ["best"], ["which"], to=onnx.TensorProto.BOOL),
+    ]
+    outputs = [port("best", [1, 300, 400]), port("which", [1, 300, 400], bool)]
+    constants = {"w": np.ones((1, 1, 2, 2), np.float32), "axis": np.int64([1])}
+    model = camshaft.model(nodes, [port("x", [1, 1, 300, 400])], outputs, constants)
+    inputs = {"x": random_array((1, 1, 300, 400))}
+    got = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
+    if spoilt:
+        got[0][0][spoilt] += 100
+    trial = Trial(NETWORKS["maxnet"], model, Sample(inputs, []), got, BOUNDS["fp32"])
+    assert judge_windows(trial, camshaft.folder).passed == (spoilt is None)
 
 
 def test_recorded_times_are_for_one_card_and_precision():
