@@ -17,7 +17,7 @@
 #   make fuzz           Fuzz the ONNX reader and then the engine reader, for FUZZ_SECONDS=600 each.
 #   make sanitize-test  Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer.
 #   make thread-test    Run eight threads on one engine under ThreadSanitizer.
-#   make large-test     Build, save, load and run models of over 2 GB.
+#   make large-test     Build, save, load and run models of over 2 GB, and tensors of over 2^31 elements.
 #   make test-models    Compare with ONNX Runtime on trained models, which it downloads from Hugging Face.
 #   make growth         Time builds of 2,000 and of 20,000 nodes.
 #
@@ -104,7 +104,7 @@ random-graphs: test-programs
 	PYTHONPATH=tests/python python3 -m random_graphs --camshaft "$$CAMSHAFT" $(OPTIONS)
 
 large-test: test-programs
-	python3 -m pytest tests/python/large_models.py
+	python3 -m pytest tests/python/large_models.py tests/python/large_tensors.py
 
 test-models: test-programs
 	@scripts/setup.sh models

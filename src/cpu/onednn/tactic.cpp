@@ -245,6 +245,12 @@ std::optional<plan::Decline> library_refusal(const plan::Problem& problem, const
     return plan::decline("the input is not dense in the order [{}]", join(order, ","));
   if (!problem.output.is_dense_in(order))
     return plan::decline("the output is not dense in the order [{}]", join(order, ","));
+  // Its generated code keeps some offsets in 32 bits.
+  constexpr double most_floats = 1 << 29;
+  for (const plan::Operand* operand : {&input, &problem.output}) {
+    if (usual_count(problem, operand->shape()) >= most_floats)
+      return plan::decline("has a tensor of 2 GiB or more");
+  }
   if (usual_count(problem, problem.nest().extents()) == 0) return plan::decline("is empty");
   return std::nullopt;
 }

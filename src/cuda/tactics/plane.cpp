@@ -34,6 +34,7 @@ void Plane::write(KernelWriter& writer) const {
     writer.constant(fmt::format("kStride{}", name), axis.stride);
     writer.constant(fmt::format("kDilation{}", name), axis.dilation);
   }
+  writer.size("pixels", pixels());  // So that a launch refuses open sizes at which their numbers would wrap.
   writer.size("pad_top", y.pad_before);
   writer.size("pad_left", x.pad_before);
   writer.size("in_height", in_height);
