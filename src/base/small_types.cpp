@@ -5,6 +5,7 @@
 #include <cmath>
 #include <limits>
 
+#include "base/e4m3.h"
 #include "base/element.h"
 #include "base/text.h"
 
@@ -126,6 +127,7 @@ float decode_small(DType dtype, uint8_t code) {
 }
 
 uint8_t encode_small_float(DType dtype, float value) {
+  if (dtype == DType::f8e4m3fn) return encode_e4m3(value);
   if (dtype == DType::f8e8m0) return encode_power(value);
   return static_cast<uint8_t>(encode_float(format_of(dtype), value));
 }

@@ -3,6 +3,7 @@
 #include <array>
 #include <utility>
 
+#include "base/e4m3.h"
 #include "base/small_types.h"
 
 namespace camshaft::cpu {
@@ -34,6 +35,15 @@ void move_each(void* to, Steps to_steps, const void* from, Steps from_steps, Til
   }
 }
 
+void narrow_rows_to_e4m3(void* to, Steps to_steps, const void* from, Steps from_steps, TileSize size) {
+  for (int64_t row = 0; row < size.rows; ++row) {
+    uint8_t* const out = static_cast<uint8_t*>(to) + row * to_steps.row;
+    const float* const in = static_cast<const float*>(from) + row * from_steps.row;
+#pragma omp simd
+    for (int64_t i = 0; i < size.columns; ++i) out[i] = encode_e4m3(in[i]);
+  }
+}
+
 /// The loops depend only on the arithmetic type.
 template <class Wide>
 struct SmallLoops {
@@ -46,6 +56,10 @@ struct SmallLoops {
 
   [[gnu::noinline]] static void narrow(DType dtype, void* to, Steps to_steps, const void* from,
                                        Steps from_steps, TileSize size) {
+    if (dtype == DType::f8e4m3fn && to_steps.column == 1 && from_steps.column == 1) {
+      narrow_rows_to_e4m3(to, to_steps, from, from_steps, size);
+      return;
+    }
     move_each<uint8_t, Wide>(to, to_steps, from, from_steps, size, [&](Wide value) {
       if constexpr (std::floating_point<Wide>) {
         return encode_small_float(dtype, value);
