@@ -3,16 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <map>
-#include <numeric>
 #include <ranges>
 
-#include "ir/saturation.h"
-#include "ops/builder.h"
 #include "ops/map.h"
 #include "ops/quantize.h"
 #include "passes/choose_8_bit_layers.h"
 #include "passes/products.h"
 #include "passes/rules.h"
+#include "passes/weight_codes.h"
 
 namespace camshaft::passes {
 namespace {
@@ -41,12 +39,6 @@ DType signed_type_of(Precision precision) {
   return precision == Precision::fp8 ? DType::f8e4m3fn : DType::i8;
 }
 
-/// The scale at which `magnitude` is the largest code. Its reciprocal is finite.
-float scale_to_reach(float magnitude, DType dtype) {
-  constexpr float smallest = 0x1p-60F;
-  return std::max(magnitude / static_cast<float>(limits_of(dtype).second), smallest);
-}
-
 /// A zero point fits the grid to a lopsided range, and costs nothing unless it must be honoured in padding.
 Encoding encoding_for(const Demand& demand) {
   const auto [low, high] = demand.range;
@@ -69,23 +61,6 @@ bool reads_padding(const Node& node) {
   }
   const auto* map = node.op.as<ops::Map>();
   return map != nullptr && inside(map->body.operands(), node.inputs[0]->shape()) != Expr::literal(true);
-}
-
-/// One scale for each position along `axis`.
-Tensor scales_of_weights(const Tensor& weights, int axis, DType dtype) {
-  const Tensor wide = weights.converted(DType::f32);
-  const std::vector<int64_t>& shape = weights.shape();
-  const int64_t run = std::reduce(shape.begin() + axis + 1, shape.end(), int64_t{1}, std::multiplies());
-  Tensor scales(DType::f32, {shape[axis]});
-  const std::span<float> largest = scales.values<float>();
-  const std::span<const float> values = wide.values<float>();
-  for (auto next = values.begin(); next != values.end();) {
-    for (float& peak : largest) {
-      for (const auto end = next + run; next != end; ++next) peak = std::max(peak, std::abs(*next));
-    }
-  }
-  for (float& peak : largest) peak = scale_to_reach(peak, dtype);
-  return scales;
 }
 
 /// Decides which tensors are stored as codes, and on which grid. Those that a step only moves into each other
@@ -217,8 +192,8 @@ class Encoder {
     const ops::Grid grid = {Expr::load(1, DType::f32, Indices{Dim::index(axis, weights->shape()[axis])})};
     std::vector<Value*>& parts = coded_weights_[{weights->id, axis, dtype}];
     if (parts.empty()) {
-      Value* scales = graph_.add_constant(scales_of_weights(*weights->constant, axis, dtype));
-      parts = {ops::Builder(graph_, {}, &layer).add(ops::Quantize{dtype, grid}, {weights, scales}), scales};
+      auto [codes, scales] = code_weights(*weights->constant, axis, dtype);
+      parts = {graph_.add_constant(std::move(codes)), graph_.add_constant(std::move(scales))};
     }
     return graph_.add(ops::Dequantize{weights->dtype(), grid}, parts, {}, &layer);
   }

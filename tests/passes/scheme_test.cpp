@@ -7,6 +7,7 @@
 #include "ops/conv.h"
 #include "ops/views.h"
 #include "passes/products.h"
+#include "passes/weight_codes.h"
 
 namespace camshaft::testing {
 namespace {
@@ -83,6 +84,34 @@ TEST(Patterns, CoverAWholeNameWithStarsForAnyText) {
     EXPECT_TRUE(passes::matches_pattern(pattern, "/a/b.1/Conv")) << pattern;
   for (const char* pattern : {"", "Conv", "/a/", "/a/b?1/Conv", "*conv", "/a/b.1/Conv*v", "*Conv*Conv"})
     EXPECT_FALSE(passes::matches_pattern(pattern, "/a/b.1/Conv")) << pattern;
+}
+
+TEST(WeightCodes, RoundSoThatErrorsCancelOverEachChannelsTapsAndOverEachFilter) {
+  const Tensor weights = random_tensor(DType::f32, {5, 40, 3, 3}, 1);
+  const auto [codes, scales] = passes::code_weights(weights, 0, DType::i8);
+  for (int filter = 0, k = 0; filter < 5; ++filter) {
+    double of_filter = 0;
+    for (int channel = 0; channel < 40; ++channel) {
+      double of_channel = 0;
+      for (int tap = 0; tap < 9; ++tap, ++k) {
+        const double error =
+            weights.values<float>()[k] / scales.values<float>()[filter] - codes.values<int8_t>()[k];
+        EXPECT_LT(std::abs(error), 1);
+        of_channel += error;
+      }
+      EXPECT_LT(std::abs(of_channel), 1);
+      of_filter += of_channel;
+    }
+    EXPECT_LT(std::abs(of_filter), 0.501);
+  }
+}
+
+TEST(WeightCodes, GiveEachColumnOfAMatrixItsOwnScale) {
+  const double nan = std::numeric_limits<double>::quiet_NaN();
+  const Tensor weights = tensor_of(DType::f32, {3, 3}, {254, 0, 1, 0.8, 0, nan, 0.6, 0, 1});
+  const auto [codes, scales] = passes::code_weights(weights, 1, DType::i8);
+  EXPECT_THAT(values_of(codes), ::testing::ElementsAre(127, 0, 0, 1, 0, 0, 0, 0, 0));
+  EXPECT_THAT(values_of(scales), ::testing::ElementsAre(2, ::testing::Gt(0), ::testing::IsNan()));
 }
 
 TEST_F(Schemes, EachLayerWritesTheCodesThatTheNextReads) {
