@@ -38,7 +38,7 @@ Budget::Budget(std::optional<size_t> given, const plan::Backend& backend, const 
 }
 
 size_t Budget::fixed_bytes() const {
-  size_t bytes = rules_.reserved;
+  size_t bytes = rules_.reserved + held_;
   for (const Blob& blob : model_) bytes += blob.size();
   return bytes;
 }

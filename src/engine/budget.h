@@ -20,6 +20,9 @@ class Budget {
   /// The less of `given` and what the device has free now.
   Budget(std::optional<size_t> given, const plan::Backend& backend, const onnx::Source& source);
 
+  /// Counts host memory that the build holds beside the engine, where that is the device's memory too.
+  void hold_on_host(size_t bytes) { held_ = rules_.is_shared ? bytes : 0; }
+
   [[nodiscard]] size_t bytes() const { return bytes_; }
   [[nodiscard]] bool was_given() const { return given_.has_value(); }
 
@@ -45,6 +48,7 @@ class Budget {
 
   std::optional<size_t> given_;
   size_t bytes_ = unlimited_bytes;
+  size_t held_ = 0;
   plan::MemoryRules rules_;
   std::vector<Blob> model_;  // If it lies in the device's memory.
 };

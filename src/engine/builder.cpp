@@ -37,6 +37,17 @@ Signature inputs_if_declared(const onnx::Source& source) {
   }
 }
 
+/// At the usual sizes.
+size_t port_bytes(const Signature& signature) {
+  const Sizes sizes = signature.usual_sizes();
+  size_t bytes = 0;
+  for (const std::span ports : {std::span(signature.inputs), std::span(signature.outputs)}) {
+    for (const auto& [name, type] : ports)
+      bytes += std::max<int64_t>(product(type.shape).evaluate(sizes), 0) * size_of(type.dtype);
+  }
+  return bytes;
+}
+
 /// For importing a model again, whose warnings have been given.
 Reporter silence() {
   return Reporter({.on_log = [](Severity, std::string_view) {}});
@@ -100,7 +111,10 @@ Engine Builder::build_draft(const std::function<void(onnx::Imported&)>& change) 
   onnx::Imported imported = import_model(reporter_);
   change(imported);
   device_.forgo_timing();
-  compile(std::move(imported));
+  // A draft's caller is the build itself, which has samples and results, and what it gathers from each.
+  const size_t held =
+      2 * port_bytes(imported.program ? imported.interface.given : imported.graph.signature());
+  compile(std::move(imported), held);
   return Engine(finish());
 }
 
@@ -111,8 +125,9 @@ std::shared_ptr<const Engine::State> Builder::build_untied(std::span<const Given
   return finish();
 }
 
-void Builder::compile(onnx::Imported imported) {
+void Builder::compile(onnx::Imported imported, size_t held) {
   settle_on(device_.for_compiling());
+  budget_.hold_on_host(held);
   announce();
   try {
     if (imported.program) {

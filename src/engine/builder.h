@@ -42,7 +42,8 @@ class Builder {
   void settle_on(std::shared_ptr<const plan::Backend> backend);
   /// Logs the device, and whatever will not run on it as asked. Throws if a plugin cannot run there at all.
   void announce() const;
-  void compile(onnx::Imported imported);
+  /// `held` is as for `Budget::hold_on_host`.
+  void compile(onnx::Imported imported, size_t held = 0);
   void compile(Graph graph);
   void compile(flow::Program program, flow::Interface interface);
   /// Once the summary lists its segments.

@@ -16,7 +16,7 @@ class Economy : public ::testing::Test, public Network {
 
   /// How many tensors the arena holds before and after. The answers must stay the reference's.
   std::pair<size_t, size_t> arenas() {
-    plan::Program program = plan::lay_out(graph, DenseRules());
+    plan::Program program = plan::lay_out(graph, AlignedRules());
     const size_t before = plan::activation_bytes(program, {});
     plan::economize(program);
     const std::vector<Tensor> inputs = random_inputs();
