@@ -1,6 +1,6 @@
 """The ways in which a network grows. Each move adds a node, or a few that passes like to meet together."""
 
-from . import data_dependent, elementwise, products, rearranging, statistics
+from . import data_dependent, elementwise, products, quantized, rearranging, statistics
 from .common import CHANNELS, INTEGERS, grow
 
 __all__ = [
@@ -10,6 +10,7 @@ __all__ = [
     "elementwise",
     "grow",
     "products",
+    "quantized",
     "rearranging",
     "statistics",
 ]
