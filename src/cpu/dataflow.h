@@ -45,9 +45,12 @@ struct Operation {
     result,   ///< Statistic `slot`.
     convert,  ///< Operand 0 as `type`.
     call,
-    multiply_add,  ///< Operand 0, an f32 or an i32, times operand 1, plus operand 2. Each step is rounded.
-    saturate,  ///< The byte nearest to operand 0 between operands 1 and 2, which never vary; or 0 for NaN.
-    spread,    ///< Operand 0 repeated along a tile's rows or columns. Only a `TileProgram` has these.
+    /// Operand 0, an f32 or an i32, times operand 1, plus operand 2, with each step rounded. If `type` is a
+    /// byte, it saturates.
+    multiply_add,
+    /// The byte nearest to operand 0 between operands 1 and 2, which never vary; or 0 for NaN.
+    saturate,
+    spread,  ///< Operand 0 repeated along a tile's rows or columns. Only a `TileProgram` has these.
   };
   static constexpr int absent = -1;
 

@@ -83,9 +83,10 @@ class ProductLaunch {
     for (int64_t k = 0; k < depth_of(blocks_ - 1).size(); ++k) copy_offsets_.push_back(k);  // The longest.
 
     task_rows_ = ceil_div(division_.tiles, division_.stripes) * panels.tile_rows();
-    batch_rows_ =
-        std::max<int64_t>(Tiling::most_elements / (batch_panels_ * panels.width()) / panels.tile_rows(), 1) *
-        panels.tile_rows();
+    // Integers are multiplied so quickly that starting a batch of one tile would show.
+    const int64_t batch_sums = Tiling::most_elements * (copies_all() ? 3 : 1);
+    batch_rows_ = std::max<int64_t>(batch_sums / (batch_panels_ * panels.width()) / panels.tile_rows(), 1) *
+                  panels.tile_rows();
     const int64_t task_columns = ceil_div(division_.panels, division_.bands) * panels.width();
     shares_ = shared_.reserve<TaskTaker::Share>(threads_);
     rows_ = own_.reserve<const void*>(task_rows_);
@@ -196,16 +197,18 @@ class ProductLaunch {
     geometry_.patches.for_each_line(copies_all() ? Range{} : task.rows, [&](const Patches::Line& line) {
       const int64_t first = line.rows.begin - task.rows.begin;
       if (line.whole) {
-        const int64_t step = geometry_.patches.row_step();
+        const int64_t row_step = geometry_.patches.row_step();
         for (int64_t i = 0; i < line.rows.size(); ++i)
-          rows[first + i] = task.input + (line.origin + i * step) * input_width_;
+          rows[first + i] = task.input + (line.origin + i * row_step) * input_width_;
       } else {
         std::fill(copied + first / height, copied + ceil_div(first + line.rows.size(), height), true);
       }
     });
+    const Word* const copies = copies_.in(task.scratch);
+    const int64_t step = copy_step();
     for (int64_t tile = 0; tile < tiles; ++tile) {
       for (int64_t row = tile * height; copied[tile] && row < (tile + 1) * height; ++row)
-        rows[row] = copies_.in(task.scratch) + row * copy_step();
+        rows[row] = copies + row * step;
     }
     // The last tile's spare rows repeat its last real one, because stray floats can be slow to multiply.
     if (!copies_all()) std::fill(rows + task.rows.size(), rows + tiles * height, rows[task.rows.size() - 1]);
@@ -280,24 +283,32 @@ class ProductLaunch {
     const int64_t next_block = depth.end < depth_ ? depth.end : 0;
     const Word* const next_weights = panel + 1 < task.panels.end ? weights_at(panel + 1, depth.begin)
                                                                  : weights_at(task.panels.begin, next_block);
-    for (int64_t row = rows.begin; row < rows.end; row += height) {
-      const int64_t tile = static_cast<int>(row) / static_cast<int>(height);  // Dividing 32 bits is faster.
-      Word* const partial = partial_sums_.in(task.scratch) +
-                            (blocks_ > 1 ? ((panel - task.panels.begin) * task_rows_ + row) * width : 0);
-      const int64_t share = std::min(tile, ceil_div(width, most_lanes) - 1);  // Of the next weights.
-      panels_.kernel_for({std::min(height, rows.end - row), columns})
-          .multiply({.rows = rows_.in(task.scratch) + row,
-                     .offsets = copied_.in(task.scratch)[tile] ? copy_offsets_.data()
-                                                               : offsets_.data() + depth.begin,
-                     .depth = depth.size(),
-                     .weights = weights_at(panel, depth.begin),
-                     .width = width,
-                     .start = depth.begin == 0 ? task.bias + panel * width : partial,
-                     .start_step = depth.begin == 0 ? 0 : width,
-                     .sums = sums != nullptr ? sums + (row - rows.begin) * sum_step : partial,
-                     .sum_step = sums != nullptr ? sum_step : width,
-                     .upcoming = task.lookahead.take(depth.size(),
-                                                     next_weights + share * depth.size() * most_lanes)});
+    Word* const partial = partial_sums_.in(task.scratch) +
+                          (blocks_ > 1 ? ((panel - task.panels.begin) * task_rows_ + rows.begin) * width : 0);
+    const Word* const start = depth.begin == 0 ? task.bias + panel * width : partial;
+    Word* const to = sums != nullptr ? sums : partial;
+    const int64_t last_share = ceil_div(width, most_lanes) - 1;  // Of the next weights.
+
+    // A shallow tile takes only a few dozen cycles, so little may be done for each.
+    simd::TileProduct product = {.depth = depth.size(),
+                                 .weights = weights_at(panel, depth.begin),
+                                 .width = width,
+                                 .start_step = depth.begin == 0 ? 0 : width,
+                                 .sum_step = sums != nullptr ? sum_step : width};
+    const void* const* const row_table = rows_.in(task.scratch) + rows.begin;
+    const bool* const copied = copied_.in(task.scratch);
+    const std::array offsets = {offsets_.data() + depth.begin, copy_offsets_.data()};
+    auto multiply = panels_.kernel_for({height, columns}).multiply;
+    int64_t tile = static_cast<int>(rows.begin) / static_cast<int>(height);  // Dividing 32 bits is faster.
+    for (int64_t row = 0; row < rows.size(); row += height, ++tile) {
+      if (row + height > rows.size()) multiply = panels_.kernel_for({rows.size() - row, columns}).multiply;
+      product.rows = row_table + row;
+      product.offsets = offsets[copied[tile] ? 1 : 0];
+      product.start = start + row * product.start_step;
+      product.sums = to + row * product.sum_step;
+      product.upcoming = task.lookahead.take(
+          depth.size(), next_weights + std::min(tile, last_share) * depth.size() * most_lanes);
+      multiply(product);
     }
   }
 

@@ -26,8 +26,7 @@ struct Integers {
   /// On i32. Null for a function that has no vectorised form.
   Arithmetic (*arithmetic)(Fn fn);
   /// See `Operation::Kind`.
-  Arithmetic multiply_add_floats;
-  Arithmetic multiply_add_words;
+  Arithmetic (*multiply_add)(DType to, DType first);
   Arithmetic saturate;
 };
 

@@ -1,6 +1,7 @@
 // Highway compiles this file once for each instruction set, by including it.
 #include <algorithm>
 #include <cmath>
+#include <limits>
 
 #include "cpu/simd.h"
 
@@ -129,12 +130,43 @@ Arithmetic word_arithmetic(Fn fn) {
 
 /// This file is compiled without contraction, so the product is rounded as the expression says.
 template <class First>
-void multiply_add(Fn /*fn*/, void* to, const void* a, const void* b, const void* c, int64_t count) {
-#pragma GCC unroll 2
-  for (int64_t i = 0; i < count; i += word_lanes) {
-    const auto product = hn::Mul(converted(tile_tag<float>, read<First>(a, i)), read<float>(b, i));
-    hn::StoreU(hn::Add(product, read<float>(c, i)), tile_tag<float>, static_cast<float*>(to) + i);
+HWY_INLINE auto sum_at(const void* a, const void* b, const void* c, int64_t i) {
+  return hn::Add(hn::Mul(converted(tile_tag<float>, read<First>(a, i)), read<float>(b, i)),
+                 read<float>(c, i));
+}
+
+/// Stores the bytes nearest to the vectors `value(i)` between the limits, or 0 for NaN.
+template <class Value>
+HWY_INLINE void store_nearest(void* to, int64_t count, float least, float most, const Value& value) {
+  constexpr auto floats = tile_tag<float>;
+  auto* const out = static_cast<uint8_t*>(to);
+  // On x86 this order keeps NaN, which then converts to an integer whose lowest byte is 0.
+  const auto bounded = [&](auto x) HWY_ATTR {
+    return hn::Min(hn::Set(floats, most), hn::Max(hn::Set(floats, least), x));
+  };
+#if HWY_TARGET == HWY_AVX3
+  for (int64_t i = 0; i < count; i += word_lanes)
+    _mm512_mask_cvtepi32_storeu_epi8(out + i, 0xffff,
+                                     _mm512_maskz_cvtps_epi32(0xffff, bounded(value(i)).raw));
+#elif HWY_TARGET == HWY_AVX2
+  const auto nearest = [&](int64_t i) HWY_ATTR {
+    return _mm256_and_si256(_mm256_cvtps_epi32(bounded(value(i)).raw), _mm256_set1_epi32(0xff));
+  };
+  for (int64_t i = 0; i < count; i += 2 * word_lanes) {
+    const __m256i halves = _mm256_packus_epi32(nearest(i), nearest(i + word_lanes));
+    const __m128i bytes =
+        _mm_packus_epi16(_mm256_castsi256_si128(halves), _mm256_extracti128_si256(halves, 1));
+    _mm_storeu_si128(reinterpret_cast<__m128i*>(out + i), _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
   }
+#else
+  constexpr hn::Rebind<uint8_t, hn::CappedTag<float, most_lanes>> bytes;
+  const auto shift = hn::Set(floats, 0x1.8p23F);  // Adding it leaves the nearest integer in the lowest bits.
+  for (int64_t i = 0; i < count; i += word_lanes) {
+    const auto x = value(i);
+    const auto shifted = hn::IfThenZeroElse(hn::IsNaN(x), hn::Add(bounded(x), shift));
+    hn::StoreU(hn::TruncateTo(bytes, hn::BitCast(tile_tag<uint32_t>, shifted)), bytes, out + i);
+  }
+#endif
 }
 
 void saturate_to_bytes(Fn /*fn*/, void* to, const void* a, const void* b, const void* c, int64_t count) {
@@ -142,25 +174,36 @@ void saturate_to_bytes(Fn /*fn*/, void* to, const void* a, const void* b, const 
   const float most = *static_cast<const float*>(c);
   if (std::isunordered(least, most)) {
     std::fill_n(static_cast<uint8_t*>(to), count, 0);
-    return;
-  }
-  constexpr auto floats = tile_tag<float>;
-  constexpr hn::Rebind<uint8_t, hn::CappedTag<float, most_lanes>> bytes;
-  const auto shift = hn::Set(floats, 0x1.8p23F);  // Adding it leaves the nearest integer in the lowest bits.
-#pragma GCC unroll 2
-  for (int64_t i = 0; i < count; i += word_lanes) {
-    const auto x = read<float>(a, i);
-    const auto bounded = hn::Min(hn::Max(x, hn::Set(floats, least)), hn::Set(floats, most));
-    const auto bits =
-        hn::BitCast(tile_tag<uint32_t>, hn::IfThenZeroElse(hn::IsNaN(x), hn::Add(bounded, shift)));
-    hn::StoreU(hn::TruncateTo(bytes, bits), bytes, static_cast<uint8_t*>(to) + i);
+  } else {
+    store_nearest(to, count, least, most, [=](int64_t i) HWY_ATTR { return read<float>(a, i); });
   }
 }
 
+template <class To, class First>
+void multiply_add(Fn /*fn*/, void* to, const void* a, const void* b, const void* c, int64_t count) {
+  if constexpr (std::same_as<To, float>) {
+#pragma GCC unroll 2
+    for (int64_t i = 0; i < count; i += word_lanes)
+      hn::StoreU(sum_at<First>(a, b, c, i), tile_tag<float>, static_cast<float*>(to) + i);
+  } else {
+    store_nearest(to, count, std::numeric_limits<To>::min(), std::numeric_limits<To>::max(),
+                  [=](int64_t i) HWY_ATTR { return sum_at<First>(a, b, c, i); });
+  }
+}
+
+template <class To>
+Arithmetic multiply_add_to(DType first) {
+  return first == DType::i32 ? multiply_add<To, int32_t> : multiply_add<To, float>;
+}
+
+Arithmetic multiply_add_routine(DType to, DType first) {
+  if (to == DType::f32) return multiply_add_to<float>(first);
+  return to == DType::i8 ? multiply_add_to<int8_t>(first) : multiply_add_to<uint8_t>(first);
+}
+
 const Integers* integer_table() {
-  static constexpr Integers routines = {integer_move,          convert_tile<uint8_t, uint8_t, 128>,
-                                        word_arithmetic,       multiply_add<float>,
-                                        multiply_add<int32_t>, saturate_to_bytes};
+  static constexpr Integers routines = {integer_move, convert_tile<uint8_t, uint8_t, 128>, word_arithmetic,
+                                        multiply_add_routine, saturate_to_bytes};
   return &routines;
 }
 

@@ -167,35 +167,65 @@ class Narrowing {
   std::vector<Value> values_;  // For each of the given operations.
 };
 
-void join_multiplications(Expression& expression, const std::vector<LoopSet>& dependences) {
-  std::vector<int> reads(expression.size());
-  for (const Operation& reader : expression) {
-    for (const int operand : reader.operands) {
-      if (operand != none) ++reads[operand];
+/// Joins an operation with its only reader, unless it changes less often and so is better computed apart.
+class Joining {
+ public:
+  Joining(Expression expression, std::vector<LoopSet> dependences)
+      : operations_(std::move(expression)), dependences_(std::move(dependences)), reads_(operations_.size()) {
+    for (const Operation& reader : operations_) {
+      for (const int operand : reader.operands) {
+        if (operand != none) ++reads_[operand];
+      }
     }
   }
-  const auto is_float_call = [&](int i, Fn fn) {
-    return expression[i].kind == Kind::call && expression[i].fn == fn && expression[i].type == DType::f32;
-  };
-  const auto converts_word = [&](int i) {
-    return expression[i].kind == Kind::convert && expression[expression[i].operands[0]].type == DType::i32;
-  };
 
-  for (int sum = 0; sum < std::ssize(expression); ++sum) {
-    if (!is_float_call(sum, Fn::add)) continue;
-    // A product that changes less often than the sum is better computed less often.
-    const auto can_join = [&](int i) {
-      return is_float_call(i, Fn::multiply) && reads[i] == 1 && dependences[i] == dependences[sum];
-    };
-    auto [product, addend, unused] = expression[sum].operands;
-    if (!can_join(product)) std::swap(product, addend);
-    if (!can_join(product)) continue;
-    const auto [a, b, no_third] = expression[product].operands;
-    expression[sum] = {.kind = Kind::multiply_add,
-                       .operands = {converts_word(a) ? expression[a].operands[0] : a, b, addend}};
+  Expression joined() && {
+    const int last = static_cast<int>(operations_.size()) - 1;
+    for (int i = 0; i <= last; ++i) {
+      if (is_float_call(i, Fn::add)) join_sum(i);
+      if (operations_[i].kind == Kind::saturate) join_saturation(i);
+    }
+    return pruned(std::move(operations_), last);
   }
-  expression = pruned(expression, static_cast<int>(expression.size()) - 1);
-}
+
+ private:
+  [[nodiscard]] bool is_float_call(int i, Fn fn) const {
+    return operations_[i].kind == Kind::call && operations_[i].fn == fn && operations_[i].type == DType::f32;
+  }
+  [[nodiscard]] bool is_literal(int i, double number) const {
+    return operations_[i].kind == Kind::literal && value_as<double>(operations_[i].scalar) == number;
+  }
+  [[nodiscard]] bool may_join(int operand, int reader) const {
+    return reads_[operand] == 1 && dependences_[operand] == dependences_[reader];
+  }
+
+  void join_sum(int sum) {
+    for (const int side : {0, 1}) {
+      const int product = operations_[sum].operands[side];
+      if (!is_float_call(product, Fn::multiply) || !may_join(product, sum)) continue;
+      std::array operands = operations_[product].operands;
+      operands[2] = operations_[sum].operands[1 - side];
+      const Operation& first = operations_[operands[0]];
+      if (first.kind == Kind::convert && operations_[first.operands[0]].type == DType::i32)
+        operands[0] = first.operands[0];
+      operations_[sum] = {.kind = Kind::multiply_add, .operands = operands};
+      return;
+    }
+  }
+
+  void join_saturation(int saturation) {
+    Operation& operation = operations_[saturation];
+    const auto [sum, least, most] = operation.operands;
+    const Reach whole = Reach::of(operation.type);
+    if (operations_[sum].kind == Kind::multiply_add && may_join(sum, saturation) &&
+        is_literal(least, whole.least) && is_literal(most, whole.most))
+      operation = {.kind = Kind::multiply_add, .type = operation.type, .operands = operations_[sum].operands};
+  }
+
+  Expression operations_;
+  std::vector<LoopSet> dependences_;
+  std::vector<int> reads_;
+};
 
 }  // namespace
 
@@ -214,7 +244,7 @@ void streamline(Dataflow& flow) {
   }
   flow.expressions.back() = Narrowing(flow.expressions.back(), results).stored_as(flow.output_type);
   for (Expression& expression : flow.expressions)
-    join_multiplications(expression, flow.dependences(expression));
+    expression = Joining(expression, flow.dependences(expression)).joined();
 }
 
 }  // namespace camshaft::cpu

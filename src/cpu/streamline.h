@@ -5,8 +5,8 @@
 
 namespace camshaft::cpu {
 
-/// Integers leave their 64-bit lanes wherever 32 bits or fewer give the same answer, and a multiplication
-/// joins the addition that reads it.
+/// Integers leave their 64-bit lanes wherever 32 bits or fewer give the same answer, and a multiplication,
+/// an addition and a saturation in a row become one operation.
 ///
 /// An integer result that no statistic of `flow` computes is a kernel's sum, and is read as an i32.
 void streamline(Dataflow& flow);

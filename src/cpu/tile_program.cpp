@@ -50,9 +50,7 @@ int TileProgram::append(const Operation& operation, Variation variation, LoopSet
     instruction.arithmetic = arithmetic_routine(operation.fn, type_of_operand(arity - 1));
     std::fill(instruction.operands.begin() + arity, instruction.operands.end(), operation.operands[0]);
   } else if (operation.kind == Kind::multiply_add) {
-    const simd::Integers& routines = simd::integers();
-    instruction.arithmetic =
-        type_of_operand(0) == DType::i32 ? routines.multiply_add_words : routines.multiply_add_floats;
+    instruction.arithmetic = simd::integers().multiply_add(operation.type, type_of_operand(0));
   } else if (operation.kind == Kind::saturate) {
     instruction.arithmetic = simd::integers().saturate;
   } else if (operation.kind == Kind::convert || operation.kind == Kind::spread) {

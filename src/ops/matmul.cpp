@@ -49,7 +49,7 @@ Nest MatMul::nest(std::span<const TensorType> inputs) const {
 }
 
 void MatMul::reference(const Evaluation& call) const {
-  if (!is_float(product.operands)) {
+  if (!is_float(product.operands) && product.operands != DType::i8) {  // Sums of bytes are exact in f64.
     evaluate_as_nest(*this, call);
     return;
   }

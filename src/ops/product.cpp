@@ -39,7 +39,7 @@ Nest Product::nest(Shape shape, Shape window, const Indices& left, const Indices
 }
 
 Tensor Product::rounded(const Tensor& factor) const {
-  return factor.converted(operands).converted(DType::f64);
+  return (is_float(operands) ? factor.converted(operands) : factor).converted(DType::f64);
 }
 
 void Product::finish(const Tensor& sums, int column_axis, const Evaluation& call) const {

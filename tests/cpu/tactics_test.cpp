@@ -207,7 +207,7 @@ TEST(CpuIntegers, SaturationKeepsItsMeaningInsideClips) {
       repeating(DType::f32, {3}, {20.5, nan, -500})};
   const Expr x = Expr::load(0, DType::f32, counters(inputs[0].shape()));
   const auto bound = [](int64_t i) { return Expr::load(1, DType::f32, Indices{i}); };
-  for (const Expr& clipped : {x, max(x, 0), min(max(x, -2), bound(0)), max(min(x, 1), bound(0)),
+  for (const Expr& clipped : {x, x * 2 + 0.5, max(x, 0), min(max(x, -2), bound(0)), max(min(x, 1), bound(0)),
                               max(x, bound(1)), min(x, bound(2))}) {
     for (const DType dtype : {DType::i8, DType::u8}) {
       const plan::Operand output = testing::row_major(dtype, {45});
@@ -224,7 +224,7 @@ TEST(CpuIntegers, RequantisingNeedsNoWideLanes) {
   const Dataflow flow = make_dataflow({.shape = bytes.shape(), .body = saturate(max(real, 0), DType::u8)},
                                       std::span(&bytes, 1), bytes, {});
   EXPECT_EQ(std::ranges::count(flow.expressions.back(), DType::i64, &Operation::type), 0);
-  EXPECT_EQ(std::ranges::count_if(flow.expressions.back(), &Operation::is_arithmetic), 3);
+  EXPECT_EQ(std::ranges::count_if(flow.expressions.back(), &Operation::is_arithmetic), 2);
 }
 
 }  // namespace
