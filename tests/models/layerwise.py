@@ -6,7 +6,7 @@ from onnx import helper
 
 
 def convolutions_apart(path, feed):
-    """A model of the convolutions side by side, from codes to codes; its inputs; and ONNX Runtime's outputs."""
+    """The convolutions side by side, from codes to codes, with their inputs and ONNX Runtime's outputs."""
     model = onnx.load(path)
     graph = model.graph
     makers = {name: node for node in graph.node for name in node.output}
