@@ -15,6 +15,8 @@ using ops::Stencil;
 /// Past these a kernel would run short of registers.
 constexpr size_t most_stencil_operations = 160;
 constexpr size_t most_totals_of_filter = 4;
+/// Exporters spell `zeros_like` as a fill and a cast or two.
+constexpr int deepest_fill = 3;
 
 Shape without_ones(Shape shape) {
   std::erase(shape, Dim(1));
@@ -69,6 +71,34 @@ std::optional<Tensor> by_channel(const Expr& load, const Value& value, int chann
                   type);
 }
 
+std::optional<Expr> map_formula(const Node& node, const Formulas& known, int depth);
+
+/// What every element of `value` is, if it is a constant or comes of one through at most `depth` Maps.
+std::optional<Expr> fill_of(const Value& value, int depth) {
+  if (value.constant) {
+    const std::span bytes(value.constant->data(), value.constant->bytes());
+    const size_t width = size_of(value.dtype());
+    if (bytes.empty() || !std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width)))
+      return std::nullopt;
+    return Expr::literal(read_element(*value.constant, 0));
+  }
+  if (depth == 0 || value.producer == nullptr) return std::nullopt;
+  const std::optional<Expr> formula = map_formula(*value.producer, {}, depth - 1);
+  return formula ? std::optional(formula->cast_to(value.dtype())) : std::nullopt;
+}
+
+std::optional<Expr> map_formula(const Node& node, const Formulas& known, int depth) {
+  const auto* map = node.op.as<ops::Map>();
+  if (map == nullptr) return std::nullopt;
+  const Shape& shape = map->type.shape;
+  return without_loads(map->body, [&](const Expr& load) -> std::optional<Expr> {
+    const Value& value = *node.inputs[load.slot()];
+    const std::optional<Indices> place = same_place(value.shape(), shape, counters(shape));
+    if (!place || !loads_from(load, value.shape(), *place)) return std::nullopt;
+    return known.contains(value.id) ? known.at(value.id) : fill_of(value, depth);
+  });
+}
+
 }  // namespace
 
 bool is_stencil_filter(const Node& node) {
@@ -97,20 +127,11 @@ bool is_read_beyond(const Value& value, const Formulas& known) {
 }
 
 std::optional<Expr> elementwise_formula(const Node& node, const Formulas& known) {
-  const Shape& shape = node.output()->shape();
-  if (node.op.is<ops::Reshape>()) {
-    const Value& input = *node.inputs[0];
-    if (!known.contains(input.id) || without_ones(input.shape()) != without_ones(shape)) return std::nullopt;
-    return known.at(input.id);
-  }
-  const auto* map = node.op.as<ops::Map>();
-  if (map == nullptr) return std::nullopt;
-  return without_loads(map->body, [&](const Expr& load) -> std::optional<Expr> {
-    const Value& value = *node.inputs[load.slot()];
-    const std::optional<Indices> place = same_place(value.shape(), shape, counters(shape));
-    if (!known.contains(value.id) || !place || !loads_from(load, value.shape(), *place)) return std::nullopt;
-    return known.at(value.id);
-  });
+  if (!node.op.is<ops::Reshape>()) return map_formula(node, known, deepest_fill);
+  const Value& input = *node.inputs[0];
+  if (!known.contains(input.id) || without_ones(input.shape()) != without_ones(node.output()->shape()))
+    return std::nullopt;
+  return known.at(input.id);
 }
 
 StencilLink::StencilLink(Node& conv) : nodes_{&conv} {

@@ -19,7 +19,7 @@ using Formulas = std::map<int, Expr>;
 /// Whether it is an output, or has a reader whose own value is not in `known`.
 bool is_read_beyond(const Value& value, const Formulas& known);
 
-/// What a Map or a Reshape gives, if it works element by element on values in `known` and on nothing else.
+/// What a Map or a Reshape gives, if it works element by element on values in `known` and on fills.
 std::optional<Expr> elementwise_formula(const Node& node, const Formulas& known);
 
 /// One depthwise convolution with what follows from it alone: elementwise steps and reductions over channels.

@@ -33,17 +33,20 @@ class Stencils : public PassTest {
   Value* frames(int64_t channels = 2) { return input({1, channels, 36, 37}); }
 };
 
-TEST_F(Stencils, ChainsThatEndInARunningMaximumBecomeOneStepOfTwoPlanes) {
-  Value* const x = frames(3);
+class RunningMaximum : public Stencils, public ::testing::WithParamInterface<bool> {};
+
+/// Its first index is zeros: a constant, or a Map if the batch is open.
+TEST_P(RunningMaximum, OverChainsIsOneStepOfTwoPlanes) {
+  Value* const x = input({GetParam() ? open_size("n", 1) : 1, 2, 33, 32});
   Value* latest = filter(x, 5, 2, false);
   Value* best = over_channels(latest);
-  Value* which = nullptr;
+  Value* which =
+      build().cast(build().map(best->type, [](auto&, auto&) { return Expr::literal(0.0F); }), DType::i32);
   for (const int index : {1, 2, 3}) {
     latest = filter(index == 2 ? x : latest);
     Value* const raised = binary(Fn::max, over_channels(latest), best);
     which = build().map({DType::i32, best->shape()}, [&](ops::Operands& in, const Indices& at) {
-      return select(equal(in.load(raised, at), in.load(best, at)),
-                    which != nullptr ? in.load(which, at) : Dim(0), Dim(index));
+      return select(equal(in.load(raised, at), in.load(best, at)), in.load(which, at), Dim(index));
     });
     best = raised;
   }
@@ -54,6 +57,8 @@ TEST_F(Stencils, ChainsThatEndInARunningMaximumBecomeOneStepOfTwoPlanes) {
   EXPECT_EQ(op<Stencil>(0).totals(), 4);
   EXPECT_EQ(op<Stencil>(0).planes.size(), 2);
 }
+
+INSTANTIATE_TEST_SUITE_P(Stencils, RunningMaximum, ::testing::Bool());
 
 TEST_F(Stencils, StepsBetweenFiltersAreTakenAndEachPaddingIsKept) {
   Value* const scaled = binary(Fn::multiply, filter(frames(), 5, 1), weights({2, 1, 1}));

@@ -1,7 +1,7 @@
 """Tensors of more than 2^31 elements, for `make large-test`. They need 20 GB of memory and 10 GB of disk.
 
-An input is a sparse file: zeros, but for marks that crowd towards its end. An output must hold the marks where
-the operator puts them, and nothing else.
+An input is a sparse file: zeros, but for marks that crowd towards its end. An output must hold the marks
+where the operator puts them, and nothing else.
 """
 
 import shutil
