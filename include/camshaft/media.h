@@ -1,4 +1,4 @@
-// Pictures and NumPy's arrays, as tensors. Each function takes a file's content.
+// Pictures, NumPy's arrays and text, as people save them. Each function takes a file's content.
 #pragma once
 
 #include <cstdint>
@@ -33,6 +33,9 @@ DType npy_type(DType dtype);
 std::string_view numpy_name(DType dtype);
 /// What comes before the elements in a .npy file. They follow as `npy_type(dtype)`.
 std::string npy_header(DType dtype, std::span<const int64_t> shape);
+
+/// Text in UTF-8, UTF-16 or Windows-1252, as UTF-8 without a byte-order mark. Nothing if it is none of them.
+std::optional<std::string> decode_text(std::string_view content);
 
 }  // namespace camshaft
 #pragma GCC visibility pop

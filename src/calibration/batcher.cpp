@@ -154,7 +154,8 @@ std::vector<Batcher::Stack> Batcher::open_stacks(const media::Arrays& arrays) co
   return stacks;
 }
 
-bool Batcher::add(const std::string& source, const media::Arrays& arrays) {
+bool Batcher::add(const std::string& source, const media::Arrays& arrays,
+                  const std::function<void(size_t, size_t)>& on_sample) {
   const auto at_source = [&](const auto& work) {
     try {
       return work();
@@ -174,6 +175,7 @@ bool Batcher::add(const std::string& source, const media::Arrays& arrays) {
     count = stack.count();
   }
   for (size_t k = 0; k < count; ++k) {
+    on_sample(k, count);
     ++count_;
     Sample sample = {count == 1 ? source : fmt::format("{}, sample {}", source, k)};
     for (Stack& stack : stacks) sample.tensors[stack.name()] = at_source([&] { return stack.next(); });

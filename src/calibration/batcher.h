@@ -36,7 +36,9 @@ class Batcher {
   [[nodiscard]] Port picture_input() const;
 
   /// Each array is one sample, or many along leading axes. False once the visitor has asked to stop.
-  bool add(const std::string& source, const media::Arrays& arrays);
+  /// `on_sample` gets the number of them that are done, and their total.
+  bool add(const std::string& source, const media::Arrays& arrays,
+           const std::function<void(size_t, size_t)>& on_sample);
   /// Gives the number of samples.
   size_t finish();
 

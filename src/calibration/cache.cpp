@@ -123,12 +123,16 @@ class CacheReader {
 }  // namespace
 
 bool Cache::recognises(std::string_view content) {
-  constexpr size_t enough = 4096;
   if (!media::is_text(content)) return false;
-  const std::vector<media::Line> lines = media::lines_of(content.substr(0, enough));
+  const std::vector<media::Line> lines = media::lines_of(content);
   if (lines.empty()) return false;
   const std::optional<Entry> entry = entry_in(lines[0].text);
   return is_header(lines[0].text) || (entry && entry->digits == hex_digits);
+}
+
+bool Cache::is_ours(std::string_view content) {
+  return std::ranges::any_of(media::lines_of(content),
+                             [](const media::Line& line) { return line.text.starts_with(own_mark); });
 }
 
 Cache Cache::parse(std::string_view content) {

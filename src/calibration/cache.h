@@ -27,6 +27,8 @@ struct Cache {
 
   /// Whether `content` is meant as a cache, be it sound or damaged.
   static bool recognises(std::string_view content);
+  /// Whether Camshaft wrote it, be it sound or damaged.
+  static bool is_ours(std::string_view content);
   /// Errors name the line.
   static Cache parse(std::string_view content);
   /// Its ranges are those that reading its text gives, so a build from data equals one from the cache.

@@ -114,7 +114,7 @@ std::vector<std::string> spellings_of(std::string_view line) {
     bare = bare.substr(1, bare.size() - 2);
   std::string slashed(bare);
   std::ranges::replace(slashed, '\\', '/');
-  return {std::string(line), std::string(bare), slashed, media::from_latin1(slashed)};
+  return {std::string(line), std::string(bare), slashed, decode_text(slashed).value_or(slashed)};
 }
 
 /// A relative path starts from the list's own folder or, failing that, from the working one.

@@ -55,8 +55,11 @@ class FileSamples final : public Samples {
       run_jobs(opened.size(), threads_,
                [&](size_t k) { opened[k] = arrays_for(files_[first + k], batcher); });
       for (size_t k = 0; k < opened.size(); ++k) {
-        reporter_.progress(stage, first + k, files_.size());
-        if (!batcher.add(files_[first + k].string(), opened[k])) return;
+        const auto report = [&](size_t done, size_t total) {
+          const bool is_alone = files_.size() == 1;
+          reporter_.progress(stage, is_alone ? done : first + k, is_alone ? total : files_.size());
+        };
+        if (!batcher.add(files_[first + k].string(), opened[k], report)) return;
       }
     }
   }
@@ -147,9 +150,10 @@ class CallbackSamples final : public Samples {
   void feed(Batcher& batcher, std::string_view stage) override {
     ensure(spool_ || taken_ == 0, "calibration data that was not kept is read again");
     for (size_t batch = 0;; ++batch) {
-      reporter_.progress(stage, batch, is_drained_ ? taken_ : 0);
+      const auto report = [&](size_t, size_t) { reporter_.progress(stage, batch, is_drained_ ? taken_ : 0); };
       const std::optional<Tensors> tensors = batch < taken_ ? spool_->at(batch) : take();
-      if (!tensors || !batcher.add(fmt::format("calibration batch {}", batch), arrays_of(*tensors))) return;
+      if (!tensors || !batcher.add(fmt::format("calibration batch {}", batch), arrays_of(*tensors), report))
+        return;
     }
   }
 

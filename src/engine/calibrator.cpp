@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/parallel.h"
+#include "calibration/matching.h"
 #include "calibration/samples.h"
 #include "engine/interface.h"
 #include "engine/observed_model.h"
@@ -46,42 +47,6 @@ Cache invented_scales(const Census& census, const Origin& origin) {
   for (const std::string& name : census.activations) ranges[name] = {-plausible, plausible};
   return Cache::of(ranges,
                    {.model = model_digest(origin.source), .method = std::string(Provenance::invented)});
-}
-
-/// Inputs do not count towards a match, since unrelated models call theirs alike.
-void report_match(const Cache& cache, const std::string& place, const Census& census,
-                  const Reporter& reporter) {
-  constexpr size_t one_in = 10;
-  std::vector<std::string> missing;
-  size_t inner = 0;
-  size_t inner_matched = 0;
-  for (const std::string& name : census.factors) {
-    const bool is_matched = cache.ranges.contains(name);
-    if (!is_matched) missing.push_back(name);
-    if (census.inputs.contains(name)) continue;
-    ++inner;
-    inner_matched += is_matched ? 1 : 0;
-  }
-  const size_t matched = census.factors.size() - missing.size();
-  const std::string count =
-      fmt::format("the cache matches {} of the {} tensors that the model's convolutions and products read",
-                  matched, census.factors.size());
-  if (missing.empty()) {
-    reporter.info("{}: {}", place, count);
-    return;
-  }
-  if (matched > 0 && inner_matched * one_in >= inner) {
-    reporter.warn("{}: {}; layers that read the others, such as {}, stay in float", place, count,
-                  in_quotes(missing[0]));
-    return;
-  }
-  const auto is_unknown = [&](const auto& entry) { return !census.activations.contains(entry.first); };
-  Error error = argument_error("{}, so it seems to be for another model", count);
-  error.detail(fmt::format("it has no scale for {}", in_quotes(missing.back())));
-  if (const auto unknown = std::ranges::find_if(cache.ranges, is_unknown); unknown != cache.ranges.end())
-    error.detail(fmt::format("the model has no tensor {}", in_quotes(unknown->first)));
-  throw error.within(place).hint(
-      "give this model's own cache, or calibrate it on sample inputs with --calib FOLDER");
 }
 
 /// Found out now, rather than after the calibration.
@@ -157,14 +122,13 @@ void Calibrator::open_cache_file(const std::filesystem::path& path) {
       reporter_.warn("{} is not used, since {} is a cache too", path.string(), stored_->path.string());
     return;
   }
+  may_write_ = Cache::is_ours(content.text());
   try {
     stored_ = {path, Cache::parse(content.text())};
-    may_write_ = stored_->cache.provenance.has_value();
   } catch (Error& error) {
-    if (!samples_) throw error.within(path.string());
+    if (!samples_ || !may_write_) throw error.within(path.string());
     const std::string_view text = error.what();
     reporter_.warn("{}: {}; calibrating again", path.string(), text.substr(0, text.find('\n')));
-    may_write_ = true;
   }
 }
 
@@ -186,7 +150,7 @@ std::string Calibrator::staleness_of(const Cache& cache, const Origin& origin) {
 
 std::string Calibrator::objection_to_scales(const Origin& origin) {
   const Recipe& recipe = origin.recipe;
-  if (!recipe.needs_scales() || recipe.scales.empty()) return "";
+  if (!recipe.needs_scales() || recipe.scales.empty() || !(is_asked() || wishes_.method)) return "";
   open_sources(recipe);
   const Cache own = Cache::parse(recipe.scales);
   if (!samples_ && stored_ && stored_->cache.ranges != own.ranges)

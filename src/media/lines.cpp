@@ -1,6 +1,10 @@
 #include "media/lines.h"
 
+#include <iconv.h>
+
 #include <algorithm>
+
+#include "camshaft/media.h"
 
 namespace camshaft::media {
 namespace {
@@ -10,38 +14,30 @@ using namespace std::string_view_literals;
 constexpr std::string_view blanks = " \t\r\n";
 constexpr std::string_view utf8_mark = "\xef\xbb\xbf";
 
-void append_utf8(std::string& text, uint32_t character) {
-  if (character < 0x80) {
-    text += static_cast<char>(character);
-    return;
-  }
-  const int trailing = character < 0x800 ? 1 : (character < 0x10000 ? 2 : 3);
-  text += static_cast<char>(0xff80 >> trailing | character >> 6 * trailing);
-  for (int k = trailing - 1; k >= 0; --k) text += static_cast<char>(0x80 | (character >> 6 * k & 0x3f));
+std::optional<std::string> to_utf8(std::string_view content, const char* encoding) {
+  std::string text(content);
+  iconv_t converter = iconv_open("UTF-8", encoding);
+  if (reinterpret_cast<intptr_t>(converter) == -1) return std::nullopt;
+  std::string result(3 * text.size(), '\0');
+  char* from = text.data();
+  char* to = result.data();
+  size_t unread = text.size();
+  size_t room = result.size();
+  iconv(converter, &from, &unread, &to, &room);
+  iconv_close(converter);
+  if (unread > 0) return std::nullopt;
+  result.resize(result.size() - room);
+  return result;
 }
 
 /// PowerShell's `>` writes this.
-std::string from_utf16(std::string_view content, bool big_endian) {
-  const auto unit = [&](size_t at) {
-    const auto byte = [&](size_t k) { return uint32_t{static_cast<unsigned char>(content[at + k])}; };
-    return big_endian ? byte(0) << 8 | byte(1) : byte(1) << 8 | byte(0);
-  };
-  std::string text;
-  for (size_t at = 0; at + 1 < content.size(); at += 2) {
-    uint32_t character = unit(at);
-    if ((character & 0xfc00) == 0xd800 && at + 3 < content.size()) {
-      at += 2;
-      character = 0x10000 + ((character & 0x3ff) << 10 | (unit(at) & 0x3ff));
-    }
-    append_utf8(text, character);
-  }
-  return text;
+bool is_utf16(std::string_view content) {
+  return content.starts_with("\xff\xfe") || content.starts_with("\xfe\xff");
 }
 
-std::string decoded_text(std::string_view content) {
-  const bool big_endian = content.starts_with("\xfe\xff");
-  std::string text =
-      big_endian || content.starts_with("\xff\xfe") ? from_utf16(content, big_endian) : std::string(content);
+/// Paths and tensors' names need not be UTF-8, so single bytes stay as they are.
+std::string narrowed_text(std::string_view content) {
+  std::string text = (is_utf16(content) ? decode_text(content) : std::nullopt).value_or(std::string(content));
   // A C program may write its string's end too, and DOS's `copy` adds a Ctrl-Z.
   if (const size_t last = text.find_last_not_of("\0\x1a"sv); last != std::string::npos) text.resize(last + 1);
   return text;
@@ -51,13 +47,14 @@ std::string decoded_text(std::string_view content) {
 
 bool is_text(std::string_view content) {
   constexpr size_t enough = 4096;
-  return std::ranges::none_of(decoded_text(content.substr(0, enough)), [](char letter) {
-    return static_cast<unsigned char>(letter) < ' ' && blanks.find(letter) == std::string_view::npos;
-  });
+  return std::ranges::none_of(
+      narrowed_text(is_utf16(content) ? content : content.substr(0, enough)), [](char letter) {
+        return static_cast<unsigned char>(letter) < ' ' && blanks.find(letter) == std::string_view::npos;
+      });
 }
 
 std::vector<Line> lines_of(std::string_view content) {
-  const std::string text = decoded_text(content);
+  const std::string text = narrowed_text(content);
   std::vector<Line> lines;
   std::string_view rest = text;
   for (size_t number = 1; !rest.empty(); ++number) {
@@ -71,12 +68,6 @@ std::vector<Line> lines_of(std::string_view content) {
   return lines;
 }
 
-std::string from_latin1(std::string_view text) {
-  std::string result;
-  for (const char letter : text) append_utf8(result, static_cast<unsigned char>(letter));
-  return result;
-}
-
 std::string_view trimmed(std::string_view text) {
   const size_t first = text.find_first_not_of(blanks);
   if (first == std::string_view::npos) return {};
@@ -84,3 +75,11 @@ std::string_view trimmed(std::string_view text) {
 }
 
 }  // namespace camshaft::media
+
+std::optional<std::string> camshaft::decode_text(std::string_view content) {
+  using media::to_utf8;
+  if (media::is_utf16(content)) return to_utf8(content, "UTF-16");
+  if (content.starts_with(media::utf8_mark)) return to_utf8(content.substr(media::utf8_mark.size()), "UTF-8");
+  if (auto text = to_utf8(content, "UTF-8")) return text;
+  return to_utf8(content, "WINDOWS-1252");
+}

@@ -18,9 +18,6 @@ bool is_text(std::string_view content);
 /// The lines that are not blank, whatever ends them, with no byte-order mark.
 std::vector<Line> lines_of(std::string_view content);
 
-/// Reads each byte as the character of that number, as an old Windows editor meant it.
-std::string from_latin1(std::string_view text);
-
 std::string_view trimmed(std::string_view text);
 
 }  // namespace camshaft::media

@@ -171,7 +171,9 @@ bool Importer::lower_node(const NodeProto& node, const std::string& name, Scope&
   for (size_t k = 0; k < node.outputs.size(); ++k) {
     if (node.outputs[k].empty()) continue;
     const auto* computed = as<Computed>(results[k]);
-    if (computed != nullptr && computed->value->name.empty())
+    // What a function or a branch gives is known by its name out here.
+    if (computed != nullptr &&
+        (computed->value->name.empty() || computed->value->name.starts_with(name + "/")))
       computed->value->name = scope.prefix + std::string(node.outputs[k]);
     scope.items[node.outputs[k]] = results[k];
   }

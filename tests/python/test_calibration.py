@@ -241,6 +241,14 @@ print(max(peak_after("data.npz"), peak_after(np.ones(1 << 18, np.float32) for _ 
     assert int(python("-c", script, folder=tmp_path)) < 16 << 10  # KiB.
 
 
+def test_calibration_can_be_stopped_inside_one_file(tmp_path):
+    def go_on(progress):
+        return (progress.stage, progress.done, progress.total) != ("calibrating", 2, 5)
+
+    with pytest.raises(camshaft.CancelledError):
+        calibrate(convolutions(), saved(tmp_path, np.save, samples()), on_progress=go_on)
+
+
 class TestRefusals:
     def test_nan_names_the_file_the_sample_and_the_input(self, tmp_path):
         data = samples()

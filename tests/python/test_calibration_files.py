@@ -195,6 +195,7 @@ class TestCaches:
         clean = project.scales("pictures")
         project.write("c", foreign(clean)[:-4])
         assert_mentions(project.error("--calib", "c"), "line 9", "cut short")
+        assert_mentions(project.error(*self.CACHED), "cut short")  # It is not ours to replace.
         project.write("c", clean.replace("\nx: ", "\nx "))
         assert_mentions(project.error("--calib-cache", "c"), "not an entry")
         assert "calibrating again" in project.log(*self.CACHED, "--calib-method", "mse")
