@@ -73,6 +73,7 @@ std::optional<Expr> fold_call(Fn fn, std::span<const Expr> operands) {
   const Expr& last = operands.back();
   if (fn == Fn::select) {
     if (const auto condition = first.constant()) return std::get<bool>(*condition) ? operands[1] : last;
+    if (first.is_call(Fn::invert)) return select(first.operands()[0], last, operands[1]);
     return operands[1] == last ? std::optional(last) : std::nullopt;
   }
 

@@ -112,6 +112,12 @@ TEST(Expr, SharedOperandsAreVisitedOnce) {
   EXPECT_FALSE(Expr::literal(0.0F) == Expr::literal(-0.0F));
 }
 
+TEST(Expr, ANegatedConditionSwapsTheArms) {
+  const Expr x = Expr::result(0);
+  const Expr y = Expr::result(1);
+  EXPECT_EQ(select(!(x < y), x, y), select(x < y, y, x));
+}
+
 TEST(Expr, TypesMustAgree) {
   EXPECT_EQ(error_from(Error::Kind::model, [] { Expr::result() + Expr::result(0, DType::i32); }),
             "add cannot mix f32 with i64");
