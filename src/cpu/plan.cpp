@@ -2,8 +2,8 @@
 #include "cpu/plan.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "base/clock.h"
 #include "cpu/memory.h"
 #include "plan/stages.h"
 
@@ -19,13 +19,6 @@ struct ReadyStep {
 };
 
 std::byte* memory_at(uintptr_t address) { return reinterpret_cast<std::byte*>(address); }
-
-template <class Action>
-double milliseconds_of(const Action& action) {
-  const auto start = std::chrono::steady_clock::now();
-  action();
-  return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count();
-}
 
 class Runner final : public plan::Runner, plan::Stager::Device {
  public:

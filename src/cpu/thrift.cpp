@@ -13,13 +13,27 @@ size_t growth_of(const plan::Candidate& offer) { return offer.tactic == "winogra
 
 size_t excess(size_t bytes, size_t paid) { return bytes - std::min(bytes, paid); }
 
+bool computes_with_symbols(const Op& op) {
+  bool found = false;
+  std::ignore = op.with_expressions([&](const Expr& root) {
+    for (const Expr& part : post_order(root)) {
+      if (part.kind() == Expr::Kind::integer) part.dim().for_each_symbol([&](int) { found = true; });
+    }
+    return root;
+  });
+  return found;
+}
+
 /// None where `sizes` hold a guess at which the step cannot run.
-size_t scratch_of(const Kernel& kernel, const plan::Problem& problem, const Sizes& sizes) {
+size_t scratch_of(const Kernel& kernel, const plan::Problem& problem, const Sizes& sizes, int threads) {
   const auto is_solid = [&](const plan::Operand& operand) {
     return std::ranges::all_of(operand.shape(), [&](const Dim& size) { return size.evaluate(sizes) > 0; });
   };
   if (!is_solid(problem.output) || !std::ranges::all_of(problem.inputs, is_solid)) return 0;
-  return kernel.prepare(sizes).scratch_bytes;
+  // Under other values, as in a tile at a border, fewer indices may fold away, and those take registers.
+  constexpr size_t spare_registers = size_t{64} << 10;
+  return kernel.prepare(sizes).scratch_bytes +
+         (computes_with_symbols(problem.op) ? threads * spare_registers : 0);
 }
 
 }  // namespace
@@ -40,11 +54,14 @@ plan::Demand thrifty_demand(const plan::Problem& problem, const Sizes& sizes, co
   }
   const plan::Field<Kernel> field = plan::gather_offers(tactics(), problem, target);
   const Kernel kernel = std::ranges::find(field.offers, 1, growth_of)->make();
-  return {kernel.weight_bytes, {scratch_of(kernel, problem, sizes)}};
+  return {kernel.weight_bytes, {scratch_of(kernel, problem, sizes, target.threads)}};
 }
 
 KernelBuyer::KernelBuyer(const plan::Program& program, const Target& target)
-    : program_(program), sizes_(program.budget_sizes()), spare_(program.spare_bytes) {
+    : program_(program),
+      threads_(target.threads),
+      sizes_(program.budget_sizes()),
+      spare_(program.spare_bytes) {
   if (!spare_) return;
   for (const plan::Step& step : program.steps) {
     const plan::Demand demand = thrifty_demand(step.problem, sizes_, target);
@@ -62,7 +79,7 @@ KernelBuyer::Purchase KernelBuyer::buy(size_t step, const plan::Field<Kernel>& f
     if (has_choice && growth > 1 && growth * constant_bytes(problem) > weights_paid_[step] + *spare_)
       continue;
     Kernel kernel = field.offers[number].make();
-    const size_t scratch = scratch_of(kernel, problem, sizes_);
+    const size_t scratch = scratch_of(kernel, problem, sizes_, threads_);
     if (spare_) {
       const size_t price = kernel.weight_bytes + excess(scratch, scratch_paid_);
       if (has_choice && price > weights_paid_[step] + *spare_) continue;

@@ -28,6 +28,7 @@ class KernelBuyer {
 
  private:
   const plan::Program& program_;
+  int threads_;
   Sizes sizes_;
   std::optional<size_t> spare_;
   std::vector<size_t> weights_paid_;  // By step.

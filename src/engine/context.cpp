@@ -1,7 +1,6 @@
 #include "engine/context.h"
 
-#include <chrono>
-
+#include "base/clock.h"
 #include "base/error.h"
 #include "engine/budget.h"
 #include "engine/state.h"
@@ -112,11 +111,11 @@ Timing Context::benchmark_data(const Data& inputs, double seconds) {
 
 Timing Context::benchmark_bound(double seconds) {
   const auto time_batch = [&](int repeats) {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < repeats; ++i) enqueue();
-    synchronize();
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
-           repeats;
+    const double total = milliseconds_of([&] {
+      for (int i = 0; i < repeats; ++i) enqueue();
+      synchronize();
+    });
+    return total / repeats;
   };
   return measure_unless_stopped(*state_, time_batch, seconds);
 }

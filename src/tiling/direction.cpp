@@ -151,7 +151,7 @@ class Tracer {
       return false;
     }
     sweep.most_kept = sweep.periods.evaluate(timeline_.sizes());
-    return sweep.lead + sweep.trail + 1 < sweep.most_kept;
+    return sweep.most_kept > (sweep.periods.is_constant() ? sweep.lead + sweep.trail + 1 : 0);
   }
 
   const Timeline& timeline_;

@@ -156,11 +156,16 @@ std::vector<Rung> ladder_of(const Timeline& timeline, Span span, const Setting& 
 
 std::vector<Direction> directions_at(const Timeline& timeline, Span span, const Rung& rung) {
   std::vector<Direction> cut;
+  bool is_tiled = false;
   for (size_t k = 0; Direction & direction : directions_of(timeline, span)) {
     const int64_t kept = rung.kept[k++];
-    if (std::exchange(direction.sweep.most_kept, kept) > kept) cut.push_back(std::move(direction));
+    const bool shrinks = std::exchange(direction.sweep.most_kept, kept) > kept;
+    is_tiled |= shrinks;
+    // An open batch may come larger than it was budgeted for, and then only adds tiles.
+    if (shrinks || (direction.is_batch && !direction.sweep.periods.is_constant()))
+      cut.push_back(std::move(direction));
   }
-  return cut;
+  return is_tiled ? cut : std::vector<Direction>();
 }
 
 }  // namespace camshaft::tiling

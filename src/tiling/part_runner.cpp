@@ -17,8 +17,8 @@ PartRunner::PartRunner(const Part& part, std::unique_ptr<plan::Runner> runner, p
   run_.outputs.resize(part.outputs.size());
 }
 
-void PartRunner::enqueue(const plan::Run& run, const Arena& arena, const ArenaMap::Zone& zone,
-                         Stream stream) {
+void PartRunner::enqueue(const plan::Run& run, const Arena& arena, const ArenaMap::Zone& zone, Stream stream,
+                         int64_t most_tiles) {
   tile_count_ = 1;
   for (size_t k = 0; k < sweeps_.size(); ++k) {
     sweeps_[k] = part_.sweeps[k].at(run.sizes);
@@ -42,8 +42,9 @@ void PartRunner::enqueue(const plan::Run& run, const Arena& arena, const ArenaMa
   // With two slots, a tile's kernels run while the one before leaves and the next arrives.
   const int64_t lag =
       std::ranges::any_of(lanes_, [](const Lane& lane) { return lane.slots.size() > 1; }) ? 1 : 0;
-  const auto exists = [&](int64_t tile) { return tile >= 0 && tile < tile_count_; };
-  for (int64_t tile = -1; tile < tile_count_ + lag; ++tile) {
+  const int64_t end = std::min(tile_count_, most_tiles);
+  const auto exists = [&](int64_t tile) { return tile >= 0 && tile < end; };
+  for (int64_t tile = -1; tile < end + lag; ++tile) {
     conveyor_.meet(stream);
     if (exists(tile)) compute(tile, stream);
     if (lag == 0) conveyor_.meet(stream);

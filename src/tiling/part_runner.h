@@ -23,7 +23,8 @@ class PartRunner {
   PartRunner(const Part& part, std::unique_ptr<plan::Runner> runner, plan::Transport& transport,
              plan::Conveyor& conveyor);
 
-  void enqueue(const plan::Run& run, const Arena& arena, const ArenaMap::Zone& zone, Stream stream);
+  void enqueue(const plan::Run& run, const Arena& arena, const ArenaMap::Zone& zone, Stream stream,
+               int64_t most_tiles = Interval::unbounded);
   void synchronize() { runner_->synchronize(); }
   /// The milliseconds of each step over all the tiles, judged by the last one that ran.
   std::vector<double> profile();

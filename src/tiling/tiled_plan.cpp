@@ -1,8 +1,8 @@
 #include "tiling/tiled_plan.h"
 
 #include <algorithm>
-#include <chrono>
 
+#include "base/clock.h"
 #include "plan/stages.h"
 #include "tiling/part_runner.h"
 
@@ -39,11 +39,11 @@ class TiledRunner final : public plan::Runner {
 
   /// There is no room to keep host inputs on the device, so their copies count.
   double time(const plan::Run& run, int repeats) override {
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < repeats; ++i) enqueue(run, transport_->own_stream());
-    synchronize();
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
-           repeats;
+    const double total = milliseconds_of([&] {
+      for (int i = 0; i < repeats; ++i) enqueue(run, transport_->own_stream());
+      synchronize();
+    });
+    return total / repeats;
   }
 
   std::vector<double> profile(const plan::Run& run) override {
@@ -51,7 +51,8 @@ class TiledRunner final : public plan::Runner {
     const Arena arena = begin(run, stream);
     std::vector<double> times;
     for (size_t k = 0; k < parts_.size(); ++k) {
-      parts_[k].enqueue(run, arena, map_.zones[k], stream);
+      // Each part leaves real data for the next, which the last need not.
+      parts_[k].enqueue(run, arena, map_.zones[k], stream, k + 1 < parts_.size() ? Interval::unbounded : 1);
       transport_->wait(stream);
       std::ranges::copy(parts_[k].profile(), std::back_inserter(times));
     }
