@@ -210,7 +210,7 @@ case ${1:-} in
     ;;
   models)
     install_requirements .venv/bench bench/requirements.txt "onnxruntime, timm, transformers"
-    install_requirements .venv/bench tests/models/requirements.txt "onnxscript, pytest"
+    install_requirements .venv/bench tests/models/requirements.txt "onnxscript, pytest, skimage, sklearn"
     ;;
   *) fail "usage: scripts/setup.sh build|test|sanitize|format|lint|bench|models" ;;
 esac

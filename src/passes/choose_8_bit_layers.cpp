@@ -48,9 +48,9 @@ std::vector<bool> find_heads(const Graph& graph) {
   return lead_of_heads > 0 ? std::vector<bool>(graph.value_count()) : is_head;
 }
 
-bool is_depthwise(const Node& product) {
+bool is_grouped(const Node& product) {
   const auto* conv = product.op.as<ops::Conv>();
-  return conv != nullptr && conv->groups > 1 && product.inputs[1]->shape()[1] == 1;
+  return conv != nullptr && conv->groups > 1;
 }
 
 /// Such as a picture's, or a point's coordinates.
@@ -68,14 +68,16 @@ class LayerJudge {
 
   /// Why the product stays in float, or nothing.
   [[nodiscard]] std::string_view objection_to(const Node& product, Precision precision) const {
-    if (const std::string_view obstacle = obstacle_for(product); !obstacle.empty()) return obstacle;
+    if (const std::string_view obstacle = obstacle_for(product, precision); !obstacle.empty())
+      return obstacle;
     return scheme_.override_of(product) != nullptr ? "" : drawback_for(product, precision);
   }
 
  private:
-  [[nodiscard]] std::string_view obstacle_for(const Node& product) const {
+  [[nodiscard]] std::string_view obstacle_for(const Node& product, Precision precision) const {
     if (!has_weights(product)) return "its second factor is not constant";
     if (product.inputs[1]->constant->size() == 0) return "it has no weights";
+    if (precision == Precision::fp8 && is_grouped(product)) return "FP8 has no grouped convolution";
     if (scheme_.ranges.empty()) return "the model does not quantise it";
     if (!ranges_[product.inputs[0]->id].range) return "calibration gave its input no range";
     return "";
@@ -85,8 +87,6 @@ class LayerJudge {
     const Value& input = *product.inputs[0];
     if (scheme_.is_lifted(product)) return "it was lifted to meet the limit on error";
     if (has_few_channels(product)) return "it has too few input channels to gain from them";
-    if (precision == Precision::fp8 && is_depthwise(product))
-      return "a depthwise filter gains nothing from FP8";
     if (is_head_[product.output()->id]) return "it is a head, and no later layer would average out its error";
     if (precision == Precision::int8 && ranges_[input.id].is_mixed)
       return "its input joins tensors of very different ranges";
