@@ -43,16 +43,23 @@ size_t Budget::fixed_bytes() const {
   return bytes;
 }
 
-size_t Budget::copied_bytes(std::span<const Tensor> constants) const {
-  if (!rules_.is_shared) return 0;
+size_t Budget::distinct_bytes(std::span<const Tensor> constants, bool in_model) const {
   std::set<const std::byte*> seen;
   size_t bytes = 0;
   for (const Tensor& constant : constants) {
     const auto holds_it = [&](const Blob& blob) { return lies_in(blob, constant.data()); };
-    if (seen.insert(constant.data()).second && std::ranges::none_of(model_, holds_it))
+    if (seen.insert(constant.data()).second && std::ranges::any_of(model_, holds_it) == in_model)
       bytes += constant.bytes();
   }
   return bytes;
+}
+
+size_t Budget::copied_bytes(std::span<const Tensor> constants) const {
+  return rules_.is_shared ? distinct_bytes(constants, false) : 0;
+}
+
+size_t Budget::lent_bytes(std::span<const Tensor> constants) const {
+  return std::min(distinct_bytes(constants, true), fixed_bytes());  // External tensors may overlap.
 }
 
 size_t Budget::usable_part_of(size_t bytes) const {

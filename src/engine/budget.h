@@ -30,6 +30,8 @@ class Budget {
   [[nodiscard]] size_t fixed_bytes() const;
   /// What those of `constants` that are not part of the model take of the device's memory.
   [[nodiscard]] size_t copied_bytes(std::span<const Tensor> constants) const;
+  /// How much of the model the others are.
+  [[nodiscard]] size_t lent_bytes(std::span<const Tensor> constants) const;
   /// What is left for footprints.
   [[nodiscard]] size_t room(size_t fixed) const;
 
@@ -44,6 +46,7 @@ class Budget {
   void record_in(MemoryReport& report) const;
 
  private:
+  [[nodiscard]] size_t distinct_bytes(std::span<const Tensor> constants, bool in_model) const;
   [[nodiscard]] size_t usable_part_of(size_t bytes) const;
 
   std::optional<size_t> given_;

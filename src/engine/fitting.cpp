@@ -4,6 +4,8 @@
 
 #include "base/error.h"
 #include "flow/pool.h"
+#include "ops/map.h"
+#include "ops/reduce.h"
 #include "plan/schedule.h"
 
 namespace camshaft::engine {
@@ -36,6 +38,7 @@ class Fitter {
       draft.optimize(graph);
       parts_.push_back(measured(lay_out(graph), plan::rough_footprint_of));
     }
+    optimizing_bytes_ = copies_while_optimizing();
     if (!has_ample_room()) {
       for (Pieces& part : parts_) part = measured(std::move(part.list[0].program), plan::footprint_of);
       if (!fits()) fuse_sparingly();
@@ -69,12 +72,45 @@ class Fitter {
     return sum;
   }
 
-  [[nodiscard]] size_t fixed_bytes() const {
-    std::vector<const plan::Program*> programs;
+  /// Those that the plan's steps read, or only its maps and reductions.
+  [[nodiscard]] std::vector<Tensor> constants(bool of_loops_only = false) const {
+    std::vector<Tensor> found;
     for (const Pieces& part : parts_) {
-      for (const Piece& piece : part.list) programs.push_back(&piece.program);
+      for (const Piece& piece : part.list) {
+        for (const plan::Step& step : piece.program.steps) {
+          if (of_loops_only && !step.problem.op.is<ops::Map, ops::Reduce>()) continue;
+          for (const plan::Operand& input : step.problem.inputs) {
+            if (input.constant) found.push_back(*input.constant);
+          }
+        }
+      }
     }
-    return budget_.fixed_bytes(programs);
+    return found;
+  }
+
+  /// While the passes run, the constants that they were given lie beside those that they make.
+  [[nodiscard]] size_t copies_while_optimizing() const {
+    std::vector<Tensor> all = constants();
+    for (const Draft& draft : drafts_) {
+      for (const Node& node : draft.graph.nodes()) {
+        for (const Value* input : node.inputs) {
+          if (input->constant) all.push_back(*input->constant);
+        }
+      }
+    }
+    return budget_.copied_bytes(all);
+  }
+
+  /// The build's copies of constants are gone before the first run, so they count only where they outweigh
+  /// it.
+  [[nodiscard]] size_t fixed_bytes() const {
+    const plan::Footprint sum = whole();
+    // The CPU reads a table where it lies in the model, so that much of the model is among the weights
+    // already.
+    const size_t lent = backend_.memory().is_gpu ? 0 : budget_.lent_bytes(constants(true));
+    const size_t building =
+        std::max(optimizing_bytes_ + lent, sum.weights + budget_.copied_bytes(constants()));
+    return budget_.fixed_bytes() - lent + std::max(building, sum.total()) - sum.total();
   }
 
   [[nodiscard]] size_t room() const { return budget_.room(fixed_bytes()); }
@@ -170,6 +206,7 @@ class Fitter {
   const Reporter& reporter_;
   std::vector<Graph> graphs_;
   std::vector<Pieces> parts_;
+  size_t optimizing_bytes_ = 0;
 };
 
 }  // namespace

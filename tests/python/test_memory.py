@@ -1,10 +1,11 @@
-"""The memory budget, on the CPU."""
+"""The memory budget."""
 
 import re
 import subprocess
 import sys
 
 import numpy as np
+import onnx
 import onnxruntime
 import pytest
 from onnx import helper
@@ -109,6 +110,17 @@ def test_fusion_holds_back_where_it_would_keep_too_much_alive(camshaft):
     assert_runs_right(engine, model, np.abs(noise(*shape)) * 1e-15)
 
 
+def test_a_table_that_is_read_where_it_lies_counts_once(camshaft):
+    nodes = [helper.make_node("Gather", ["table", "x"], ["y"])]
+    model = camshaft.model(
+        nodes, [port("x", [4], np.int64)], [port("y", [4, 1024])], {"table": noise(2048, 1024)}
+    )
+    onnx.save(onnx.load(model), model, save_as_external_data=True, location="table.bin")
+    engine = package.build(model, device="cpu", threads=1, memory="9MiB")
+    assert engine.memory.weights == 8 * MEBIBYTE
+    assert_runs_right(engine, model, np.array([0, 5, 2047, 9]))
+
+
 def test_a_range_is_budgeted_at_its_most(camshaft):
     model = convolutions(camshaft, ["batch", 16, 24, 24])
     shapes = {"x": ((1, 2, 16), 16, 24, 24)}
@@ -147,6 +159,19 @@ def test_the_segments_of_a_program_share_one_budget(camshaft):
     engine = package.build(model, device="cpu", memory=least_budget(model))
     assert engine.memory.staging >= 2 * 128 * 128 * 4
     assert_runs_right(engine, model, noise(*shape))
+
+
+def test_a_gpus_tuner_tries_a_sample_of_what_does_not_fit(camshaft, monkeypatch):
+    for library in ("CAMSHAFT_CUDA_DRIVER", "CAMSHAFT_NVRTC"):
+        monkeypatch.setenv(library, str(PROGRAM.parents[1] / "lib/libcamshaft_standin.so"))
+    monkeypatch.setenv("CAMSHAFT_CANDIDATES", "2")
+    shape = [256, 256]
+    model = camshaft.model(
+        [helper.make_node("Softmax", ["x"], ["y"])], [port("x", shape)], [port("y", shape)]
+    )
+    log = camshaft("check", model, "--device", "cuda", "--memory", "13.1MiB", "--verbose").stderr
+    assert re.search(r"on a sample of f32\[128,256\]: loops.* us", log), log
+    assert "dropped" not in log
 
 
 @pytest.mark.skipif("sanitize" in str(PROGRAM), reason="a sanitizer's memory would be measured too")
