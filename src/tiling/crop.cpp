@@ -107,11 +107,26 @@ class Cropper {
     });
   }
 
+  /// What a tile of a Concat takes of a constant, such as a grid of coordinates.
+  Value* share_of(Value* constant, const Node& concat) {
+    const int joined = concat.op.as<ops::Concat>()->axis;
+    Shape shape = shape_of(*concat.output());
+    if (shape == concat.output()->shape()) return constant;
+    shape[joined] = constant->shape()[joined];
+    Indices at = counters(shape);
+    for (size_t axis = 0; const Dim& start : distances(*concat.output(), shifts_)) at[axis++] += start;
+    return tile_.add(ops::Map{{constant->dtype(), shape}, Expr::load(0, constant->dtype(), at)}, {constant},
+                     concat.origins);
+  }
+
   void add(const Node& node) {
     const Value& whole = *node.output();
     const Shape shape = shape_of(whole);
     std::vector<Value*> inputs;
-    for (const Value* input : node.inputs) inputs.push_back(copy_of(*input));
+    for (const Value* input : node.inputs) {
+      const bool is_shared_out = input->constant && node.op.is<ops::Concat>();
+      inputs.push_back(is_shared_out ? share_of(copy_of(*input), node) : copy_of(*input));
+    }
     Value* crop = copies_[whole.id] = tile_.add(cropped_op(node, shape), std::move(inputs), node.origins);
     ensure(crop->shape() == shape, "a tile of {} came out as {}, not [{}]", whole.type, crop->type,
            join(shape, ","));

@@ -142,6 +142,7 @@ std::optional<Links> links_of_nest(const Node& node, int axis) {
   for (const Expr& load : post_order(nest.expressions())) {
     if (load.kind() != Expr::Kind::load) continue;
     const Value* input = node.inputs[load.slot()];
+    if (input->constant && node.op.is<ops::Concat>()) continue;  // Each tile copies its share.
     Link link = input->constant ? Link{} : link_of(load, node, extents, axis);
     // A primitive's own loads cannot be told where the tile lies, so they must be alike in every tile.
     const auto follows = [&](const Expr& index) { return uses_loop(index.index_mask(), axis); };

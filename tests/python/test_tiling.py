@@ -94,6 +94,18 @@ def test_a_global_operator_ends_a_region(camshaft):
     assert_agrees(camshaft, model, noise(1, 2, 101, 99), "--memory", "600KiB")
 
 
+def test_a_constant_that_is_joined_on_is_tiled_too(camshaft):
+    nodes = [
+        node("Conv", ["x", "widen"], ["wide"], "widen", pads=[1] * 4),
+        node("Concat", ["wide", "grid"], ["joined"], "join", axis=1),
+        node("Conv", ["joined", "narrow"], ["y"], "narrow"),
+    ]
+    constants = WEIGHTS | {"grid": noise(1, 1, 101, 99), "narrow": noise(2, 33, 3, 3)}
+    model = camshaft.model(nodes, [port("x", [1, 2, 101, 99])], [port("y", [1, 2, 99, 97])], constants)
+    assert regions(camshaft, model, "--memory", "600KiB")[0]["nodes"] == ["widen", "join", "narrow"]
+    assert_agrees(camshaft, model, noise(1, 2, 101, 99), "--memory", "600KiB")
+
+
 def test_outputs_may_repeat_be_inputs_or_be_measured(camshaft):
     shape = [1, 2, 101, 99]
     nodes = [

@@ -61,9 +61,9 @@ TEST_P(RandomTiling, EqualsTheWholeRunAndKeepsTheBudget) {
     const std::string text = cuda::environment(name);
     return text.empty() ? usual : static_cast<unsigned>(std::stoul(text));
   };
-  const unsigned first = setting("CAMSHAFT_FIRST_CNN", 0);
-  const unsigned count = setting("CAMSHAFT_RANDOM_CNNS", on_cpu() ? 32 : on_host() ? 0 : 8);
-  if (count == 0) GTEST_SKIP() << "the stand-in compiles slowly: set CAMSHAFT_RANDOM_CNNS";
+  const bool compiles_slowly = !on_cpu() && on_host();  // So it gets one small network.
+  const unsigned first = setting("CAMSHAFT_FIRST_CNN", compiles_slowly ? 3 : 0);
+  const unsigned count = setting("CAMSHAFT_RANDOM_CNNS", on_cpu() ? 32 : compiles_slowly ? 1 : 8);
   unsigned tiled = 0;
   for (unsigned seed = first; seed < first + count; ++seed) {
     const RandomCnn network = RandomCnn::of(seed);
@@ -82,7 +82,7 @@ TEST_P(RandomTiling, EqualsTheWholeRunAndKeepsTheBudget) {
     EXPECT_TRUE(!RandomCnn::is_u_net(seed) || !engine.memory().tiling.empty());
   }
   fmt::print("{} of {} networks were tiled\n", tiled, count);
-  EXPECT_GE(tiled, count * 3 / 4);
+  EXPECT_GE(tiled, std::max(count * 3 / 4, 1U));
 }
 
 INSTANTIATE_TEST_SUITE_P(, RandomTiling, StressTest::on_each_device({"networks"}), StressTest::name);
