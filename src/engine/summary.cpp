@@ -1,6 +1,7 @@
 #include "engine/summary.h"
 
 #include "base/error.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
 #include "plan/stages.h"
@@ -11,7 +12,7 @@ namespace {
 DType working_type(const plan::Problem& problem) {
   if (const auto* conv = problem.op.as<ops::Conv>()) return conv->product.operands;
   if (const auto* matmul = problem.op.as<ops::MatMul>()) return matmul->product.operands;
-  return problem.output.dtype();
+  return (problem.op.is<ops::Attention>() ? problem.inputs[0] : problem.output).dtype();
 }
 
 /// A type as precisions are spelled: "fp16", "fp8", "int64", "uint8", "bf16" or "bool".

@@ -75,7 +75,9 @@ class LayerJudge {
 
  private:
   [[nodiscard]] std::string_view obstacle_for(const Node& product, Precision precision) const {
-    if (!has_weights(product)) return "its second factor is not constant";
+    if (!has_weights(product))
+      return product.inputs[0]->constant ? "its weights are its first factor"
+                                         : "it multiplies two activations";
     if (product.inputs[1]->constant->size() == 0) return "it has no weights";
     if (precision == Precision::fp8 && is_grouped(product)) return "FP8 has no grouped convolution";
     if (scheme_.ranges.empty()) return "the model does not quantise it";
