@@ -7,8 +7,8 @@
 
 namespace camshaft::cuda {
 
-/// The host's memory that NVRTC takes for one kernel.
-constexpr size_t compiler_bytes = size_t{192} << 20;
+/// The host's memory that NVRTC may take for one kernel: three times what a convolution's does.
+constexpr size_t compiler_bytes = size_t{96} << 20;
 
 struct CompiledProgram {
   PlanData data;

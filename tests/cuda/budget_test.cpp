@@ -85,7 +85,7 @@ TEST_F(Budgets, OnAnIntegratedGpuTheHostCountsToo) {
   if (!on_host()) GTEST_SKIP() << "only the stand-in can play an integrated device";
   const size_t discrete = least_budget(dense);
   set("CAMSHAFT_STANDIN_INTEGRATED", 1);
-  EXPECT_GT(least_budget(dense), discrete + 192 * mebibyte);
+  EXPECT_GT(least_budget(dense), discrete + 96 * mebibyte);
 }
 
 TEST_F(Budgets, ARunBeyondOneFailsAndLeavesTheContextUsable) {

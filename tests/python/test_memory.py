@@ -11,6 +11,7 @@ import pytest
 from onnx import helper
 
 import camshaft as package
+from package_support import ON_STANDIN
 from support import PROGRAM, ROOT, assert_mentions, port
 
 MEBIBYTE = 1 << 20
@@ -162,9 +163,8 @@ def test_the_segments_of_a_program_share_one_budget(camshaft):
 
 
 def test_a_gpus_tuner_tries_a_sample_of_what_does_not_fit(camshaft, monkeypatch):
-    for library in ("CAMSHAFT_CUDA_DRIVER", "CAMSHAFT_NVRTC"):
-        monkeypatch.setenv(library, str(PROGRAM.parents[1] / "lib/libcamshaft_standin.so"))
-    monkeypatch.setenv("CAMSHAFT_CANDIDATES", "2")
+    for name, value in (ON_STANDIN | {"CAMSHAFT_CANDIDATES": "2"}).items():
+        monkeypatch.setenv(name, value)
     shape = [256, 256]
     model = camshaft.model(
         [helper.make_node("Softmax", ["x"], ["y"])], [port("x", shape)], [port("y", shape)]
