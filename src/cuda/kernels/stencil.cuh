@@ -86,9 +86,9 @@ __forceinline__ void fetch(const Arguments& args, const Tile& tile, int channel,
     const bool exists = u32(top + row) < args.in_height;
     const f32* const from = first + (exists ? top + row : 0) * args.y_stride;
     if constexpr (F::kFetchesRuns) {
-      copy_async(to + row * F::kPitch + column, from, exists ? count * 4 : 0);
+      copy_async(to + row * kPitch + column, from, exists ? count * 4 : 0);
     } else {
-      to[row * F::kPitch + column] = exists && count > 0 ? *from : 0;
+      to[row * kPitch + column] = exists && count > 0 ? *from : 0;
     }
   }
 #pragma unroll 1
@@ -97,21 +97,26 @@ __forceinline__ void fetch(const Arguments& args, const Tile& tile, int channel,
   commit_copies();
 }
 
-/// Takes `kLinesAtOnce` lines of taps in each trip, which keeps the code within the instruction cache and the
-/// weights within the registers.
+/// Takes `kLinesAtOnce` lines of taps in each trip, which keeps the code within the instruction cache.
 template <class F>
 __forceinline__ void sum_patch(f32 (&sums)[F::kPatchRows][kRun], const f32* corner, const f32* weights) {
   constexpr int kLine = ceil_div(F::kTapsX, kRun) * kRun;
   constexpr int kSpan = ceil_div(F::kTapsX + kRun - 1, kRun) * kRun;
+  constexpr int kRows = F::kPatchRows + F::kLinesAtOnce - 1;
 #pragma unroll 1
   for (int first = 0; first < F::kTapsY; first += F::kLinesAtOnce) {
     Run<f32, kLine> lines[F::kLinesAtOnce];
+    Run<f32, kSpan> pixels[kRows];
 #pragma unroll
     for (int line = 0; line < F::kLinesAtOnce; ++line)
       lines[line] = load_run<kLine, 16>(weights + (first + line) * kLine);
 #pragma unroll
-    for (int row = 0; row < F::kPatchRows + F::kLinesAtOnce - 1; ++row) {
-      const auto pixels = load_run<kSpan, 16>(corner + (first + row) * F::kPitch);
+    for (int row = 0; row < kRows; ++row) pixels[row] = load_run<kSpan, 16>(corner + (first + row) * kPitch);
+    // With every load ahead of this, the assembler finds registers short and makes the weights uniform. A
+    // multiplication then reads two registers, not three, and waits for no bank.
+    sync_warp();
+#pragma unroll
+    for (int row = 0; row < kRows; ++row) {
 #pragma unroll
       for (int tap = 0; tap < F::kTapsX; ++tap) {
 #pragma unroll
@@ -119,7 +124,7 @@ __forceinline__ void sum_patch(f32 (&sums)[F::kPatchRows][kRun], const f32* corn
           if (row < line || row - line >= F::kPatchRows) continue;
 #pragma unroll
           for (int lane = 0; lane < kRun; ++lane)
-            sums[row - line][lane] = fmaf(pixels[tap + lane], lines[line][tap], sums[row - line][lane]);
+            sums[row - line][lane] = fmaf(pixels[row][tap + lane], lines[line][tap], sums[row - line][lane]);
         }
       }
     }
@@ -164,10 +169,9 @@ __forceinline__ void store_output(const Arguments& args, const Tile& tile, int c
 }
 
 /// Hands one run of sums on: to the totals, and to the next filter or the output.
-template <int kFilter>
+template <class F>
 __forceinline__ void finish_run(const Arguments& args, const Tile& tile, int channel, int row, int run,
                                 const f32 (&sums)[kRun], f32* to) {
-  using F = Filter<kFilter>;
   const f32* const parameters = table_row(channel) + F::kParameters;
   const int total_row = row - F::kLeadY;
   const int total_run = run - F::kLeadX / kRun;
@@ -179,16 +183,15 @@ __forceinline__ void finish_run(const Arguments& args, const Tile& tile, int cha
 #pragma unroll
   for (int lane = 0; lane < kRun; ++lane) values[lane] = F::step(Terms{sums[lane], parameters});
   if constexpr (!F::kEndsChain) {
-    store_run<16>(to + row * Filter<kFilter + 1>::kPitch + run * kRun, values);
+    store_run<16>(to + row * kPitch + run * kRun, values);
   } else if constexpr (kPlanes == 0) {
     store_output(args, tile, channel, row, run, values);
   }
 }
 
 /// What a patch has put beyond the filter's own result must be the next filter's padding.
-template <int kFilter>
+template <class F>
 __forceinline__ void restore_padding(const Arguments& args, const Tile& tile, int top, int run, f32* to) {
-  using F = Filter<kFilter>;
   const auto exists = [&](int row, int lane) {
     return u32(tile.top - F::kLeadY + top + row) < args.in_height + F::kGrowthY &&
            u32(tile.left - F::kLeadX + run * kRun + lane) < args.in_width + F::kGrowthX;
@@ -196,60 +199,97 @@ __forceinline__ void restore_padding(const Arguments& args, const Tile& tile, in
   if (exists(0, 0) && exists(F::kPatchRows - 1, kRun - 1)) return;
 #pragma unroll 1
   for (int i = 0; i < F::kPatchRows * kRun; ++i) {
-    if (!exists(i / kRun, i % kRun))
-      to[(top + i / kRun) * Filter<kFilter + 1>::kPitch + run * kRun + i % kRun] = 0;
+    if (!exists(i / kRun, i % kRun)) to[(top + i / kRun) * kPitch + run * kRun + i % kRun] = 0;
   }
 }
 
-/// Runs one channel, which is in buffer `parity`, through the rest of the chain that began at `kHead`.
-template <int kHead, int kFilter>
-__forceinline__ void run_filters(const Arguments& args, const Tile& tile, int channel, int& parity) {
-  using F = Filter<kFilter>;
-  const f32* const from = buffer(parity);
-  parity ^= 1;
-  // The last filter writes to no buffer, so the next channel can arrive meanwhile.
-  if (F::kEndsChain && channel + 1 < tile.end_channel)
-    fetch<Filter<kHead>>(args, tile, channel + 1, buffer(parity));
+/// Calls `work` with `Filter<number>`, which need not be known until the run.
+template <int kCandidate = 0, class Work>
+__forceinline__ void with_filter(int number, Work work) {
+  if (kCandidate + 1 == kFilters || number == kCandidate) {
+    work(Filter<kCandidate>());
+  } else if constexpr (kCandidate + 1 < kFilters) {
+    with_filter<kCandidate + 1>(number, work);
+  }
+}
 
+/// Filters with the same taps share one copy of the sums' loop, that of `Like`. Only whole warps enter it.
+template <class Like>
+__forceinline__ void run_filter(const Arguments& args, const Tile& tile, int number, int channel,
+                                const f32* from, f32* to) {
+  int patches = 0;
+  int weights = 0;
+  with_filter(number, [&]<class F>(F) {
+    patches = ceil_div(F::kRows, F::kPatchRows) * F::kRuns;
+    weights = F::kWeights;
+  });
 #pragma unroll 1
-  for (u32 patch = threadIdx.x; patch < ceil_div(F::kRows, F::kPatchRows) * F::kRuns; patch += kThreads) {
-    const int top = patch / F::kRuns * F::kPatchRows;
-    const int run = patch % F::kRuns;
-    f32 sums[F::kPatchRows][kRun] = {};
-    sum_patch<F>(sums, from + top * F::kPitch + run * kRun, table_row(channel) + F::kWeights);
+  for (int first = 0; first + warp_uniform(threadIdx.x / kWarp * kWarp) < patches; first += kThreads) {
+    const u32 patch = smaller(first + threadIdx.x, patches - 1);
+    int top = 0;
+    int run = 0;
+    with_filter(number, [&]<class F>(F) {
+      top = patch / F::kRuns * Like::kPatchRows;
+      run = patch % F::kRuns;
+    });
+    f32 sums[Like::kPatchRows][kRun] = {};
+    sum_patch<Like>(sums, from + top * kPitch + run * kRun, table_row(channel) + weights);
+    with_filter(number, [&]<class F>(F) {
+      if constexpr (F::kLike == Like::kLike) {
+        if (patch != first + threadIdx.x) return;
 #pragma unroll
-    for (int row = 0; row < F::kPatchRows; ++row)
-      finish_run<kFilter>(args, tile, channel, top + row, run, sums[row], buffer(parity));
-    if constexpr (!F::kEndsChain) restore_padding<kFilter>(args, tile, top, run, buffer(parity));
-  }
-  if constexpr (!F::kEndsChain) {
-    sync_block();
-    run_filters<kHead, kFilter + 1>(args, tile, channel, parity);
+        for (int row = 0; row < F::kPatchRows; ++row)
+          finish_run<F>(args, tile, channel, top + row, run, sums[row], to);
+        if constexpr (!F::kEndsChain) restore_padding<F>(args, tile, top, run, to);
+      }
+    });
+    sync_warp();
   }
 }
 
-template <int kHead>
-__forceinline__ void run_chains(const Arguments& args, const Tile& tile) {
-  if constexpr (kHead < kFilters) {
-    using Head = Filter<kHead>;
-    constexpr int kEndTotal = Filter<Head::kNextChain - 1>::kEndTotal;
-    int parity = 0;
-    fetch<Head>(args, tile, tile.first_channel, buffer(parity));
+template <class Work>
+__forceinline__ void with_head(int number, Work work) {
+  with_filter(number, [&]<class F>(F filter) {
+    if constexpr (F::kBeginsChain) work(filter);
+  });
+}
+
+/// Gives the head of the next chain.
+__forceinline__ int run_chain(const Arguments& args, const Tile& tile, int head) {
+  int end = 0;
+  int parity = 0;
+  with_head(head, [&]<class F>(F) {
+    end = F::kNextChain;
+    fetch<F>(args, tile, tile.first_channel, buffer(parity));
 #pragma unroll 1
     for (int place = threadIdx.x * kRun; place < kTotalFloats; place += kThreads * kRun)
-      start_totals<Head::kFirstTotal, kEndTotal>(args, place);
+      start_totals<F::kFirstTotal, Filter<F::kNextChain - 1>::kEndTotal>(args, place);
+  });
 #pragma unroll 1
-    for (int channel = tile.first_channel; channel < tile.end_channel; ++channel) {
-      wait_for_copies<0>();
+  for (int channel = tile.first_channel; channel < tile.end_channel; ++channel) {
+    wait_for_copies<0>();
+#pragma unroll 1
+    for (int number = head; number < end; ++number, parity ^= 1) {
       sync_block();
-      run_filters<kHead, kHead>(args, tile, channel, parity);
+      // The last filter writes to no buffer, so the next channel can arrive meanwhile.
+      if (number + 1 == end && channel + 1 < tile.end_channel)
+        with_head(head, [&]<class F>(F) { fetch<F>(args, tile, channel + 1, buffer(parity ^ 1)); });
+      sync_warp();
+      int like = 0;
+      with_filter(number, [&]<class F>(F) { like = F::kLike; });
+      with_filter(like, [&]<class F>(F) {
+        if constexpr (kSame<F, Filter<F::kLike>>)
+          run_filter<F>(args, tile, number, channel, buffer(parity), buffer(parity ^ 1));
+      });
     }
-    sync_block();
+  }
+  sync_block();
+  with_head(head, [&]<class F>(F) {
 #pragma unroll 1
     for (int place = threadIdx.x * kRun; place < kTotalFloats; place += kThreads * kRun)
-      park_totals<Head::kFirstTotal, kEndTotal>(args, place);
-    run_chains<Head::kNextChain>(args, tile);
-  }
+      park_totals<F::kFirstTotal, Filter<F::kNextChain - 1>::kEndTotal>(args, place);
+  });
+  return end;
 }
 
 template <int kTotal, int kCount>
@@ -289,7 +329,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
                        .left = int(item % args.tiles_x) * kTileColumns,
                        .first_channel = channel,
                        .end_channel = kPlanes == 0 ? channel + 1 : kChannels};
-    run_chains<0>(args, tile);
+#pragma unroll 1
+    for (int head = 0; head < kFilters;) head = run_chain(args, tile, head);
     if constexpr (kPlanes > 0) store_planes(args, tile);
   }
 }

@@ -33,6 +33,7 @@ class StencilWriter {
     writer_.constant("kTileRows", config_.rows);
     writer_.constant("kTileColumns", config_.columns);
     writer_.constant("kBlocksPerMultiprocessor", config_.blocks);
+    writer_.constant("kPitch", tile_.pitch);
     writer_.constant("kBufferFloats", tile_.buffer_floats);
     write_operands();
     write_parking(blocks);
@@ -64,10 +65,14 @@ class StencilWriter {
     writer_.size("tiles_x", ceil_div(output.shape()[3], config_.columns));
   }
 
+  [[nodiscard]] int first_total_of_chain(const FilterTile& tile) const {
+    return tile_.filters[tile.head].stage.first_total;
+  }
+
   /// Each block parks finished totals in working memory, where they seldom leave the cache.
   void write_parking(const Dim& blocks) {
     const int parked =
-        config_.totals_on_chip ? tile_.chains.back().front().stage.first_total : stencil_.totals();
+        config_.totals_on_chip ? first_total_of_chain(tile_.filters.back()) : stencil_.totals();
     writer_.constant("kTotals", stencil_.totals());
     writer_.constant("kTotalPitch", tile_.total_pitch);
     writer_.constant("kParkedTotals", parked);
@@ -90,18 +95,14 @@ class StencilWriter {
 
   void write_filters() {
     writer_.append("template <int>\nstruct Filter;\ntemplate <int>\nstruct Total;\n");
-    int count = 0;
-    for (const std::vector<FilterTile>& chain : tile_.chains) {
-      const int end = count + static_cast<int>(chain.size());
-      for (const FilterTile& tile : chain) {
-        write_filter(tile, count++, end);
-        write_totals(tile.stage, chain.front().stage.first_total);
-      }
+    for (int number = 0; const FilterTile& tile : tile_.filters) {
+      write_filter(tile, number++);
+      write_totals(tile.stage, first_total_of_chain(tile));
     }
-    writer_.constant("kFilters", count);
+    writer_.constant("kFilters", std::ssize(tile_.filters));
   }
 
-  void write_filter(const FilterTile& tile, int number, int next_chain) {
+  void write_filter(const FilterTile& tile, int number) {
     const auto& [filter, input, output, column, first_total] = tile.stage;
     const bool fetches_runs = problem_.inputs[0].has_aligned_runs(3) && input[1].lead % Stencil::run == 0;
     std::string members;
@@ -118,16 +119,18 @@ class StencilWriter {
     member("Runs", tile.runs);
     member("PatchRows", tile.patch_rows);
     member("LinesAtOnce", tile.lines_at_once);
-    member("Pitch", tile.pitch);
+    member("Like", tile.like);
     member("Weights", column);
     member("Parameters", column + filter->weight_columns());
     member("FirstTotal", first_total);
     member("EndTotal", first_total + std::ssize(filter->totals));
-    member("NextChain", next_chain);
-    writer_.append(fmt::format(
-        "template <>\nstruct Filter<{}> {{\n{}static constexpr bool kEndsChain = {}, kFetchesRuns = "
-        "{};\n{}}};\n",
-        number, members, number + 1 == next_chain, fetches_runs, function_of("step", filter->step)));
+    member("NextChain", tile.next_head);
+    writer_.append(
+        fmt::format("template <>\nstruct Filter<{}> {{\n{}static constexpr bool kBeginsChain = {}, "
+                    "kEndsChain = {}, kFetchesRuns = "
+                    "{};\n{}}};\n",
+                    number, members, number == tile.head, number + 1 == tile.next_head, fetches_runs,
+                    function_of("step", filter->step)));
   }
 
   void write_totals(const Stencil::Stage& stage, int first_of_chain) {
@@ -169,7 +172,7 @@ double stencil_cycles(const Problem& problem, const StencilConfig& config, const
   const Stencil& stencil = *problem.op.as<Stencil>();
   const auto channels =
       static_cast<double>(stencil.planes.empty() ? 1 : problem.inputs[0].shape()[1].value());
-  const auto chains = static_cast<double>(tile.chains.size());
+  const auto chains = static_cast<double>(stencil.chains.size());
   const double pixels = config.rows * config.columns;
   const double total_bytes = config.totals_on_chip ? 0 : 8 * pixels * stencil.totals();
   const double traffic = (4 * chains * tile.buffer_floats + total_bytes) / cost::l2_bytes_per_cycle;
@@ -212,9 +215,8 @@ Offers offer_stencil(const Problem& problem, const Target& target) {
   Offers offers;
   for (const bool on_chip : {true, false}) {
     if (!on_chip && stencil->planes.empty()) break;
-    for (const auto& [threads, blocks, weights] :
-         {std::tuple(512, 1, 28), {256, 2, 28}, {256, 1, 28}, {384, 1, 81}, {256, 1, 81}}) {
-      const StencilConfig rest = {0, 0, threads, blocks, on_chip, weights};
+    for (const auto& [threads, blocks] : {std::pair(512, 1), {640, 1}, {256, 2}}) {
+      const StencilConfig rest = {0, 0, threads, blocks, on_chip};
       for (const auto& [cycles, config] : best_stencil_tiles(problem, rest, target)) {
         offers.add(config.str(), cost::microseconds(cycles), [&problem, target, config = config] {
           return StencilWriter(problem, config).finish(target);

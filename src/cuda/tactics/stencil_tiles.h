@@ -13,7 +13,6 @@ struct StencilConfig {
   int threads;
   int blocks;  // On one multiprocessor.
   bool totals_on_chip;
-  int most_weights;  // That a thread holds at once.
 
   [[nodiscard]] std::string str() const;
 };
@@ -21,17 +20,19 @@ struct StencilConfig {
 /// One filter's share of a tile.
 struct FilterTile {
   ops::Stencil::Stage stage;
-  int rows, runs;  // Of what it computes.
+  int head, next_head;  // The numbers of the filters that begin its chain and the next.
+  int like;             // The first filter with the same taps.
+  int rows, runs;       // Of what it computes.
   int patch_rows;
   int lines_at_once;
-  int pitch;  // Of the buffer that it reads.
   double cycles;
 };
 
 struct StencilTile {
   StencilTile(const std::vector<std::vector<ops::Stencil::Stage>>& stages, const StencilConfig& config);
 
-  std::vector<std::vector<FilterTile>> chains;
+  std::vector<FilterTile> filters;
+  int pitch = 0;  // Of the two buffers.
   int buffer_floats = 0;
   int total_pitch = 0;
   int shared_bytes = 0;
