@@ -77,12 +77,8 @@ class StencilWriter {
     writer_.constant("kTotalPitch", tile_.total_pitch);
     writer_.constant("kParkedTotals", parked);
     writer_.flag("kTotalsOnChip", config_.totals_on_chip);
-    if (parked == 0) {
-      writer_.absent("parked", DType::f32);
-    } else {
-      writer_.scratch("parked", "f32",
-                      blocks * parked * config_.rows * tile_.total_pitch * int64_t{sizeof(float)});
-    }
+    writer_.scratch("parked", "f32",
+                    blocks * parked * config_.rows * tile_.total_pitch * int64_t{sizeof(float)});
   }
 
   /// A function of `terms`, which stand for the expression's results.

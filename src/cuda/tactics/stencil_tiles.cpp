@@ -36,13 +36,18 @@ double cycles_of_patches(const FilterTile& tile, const StencilConfig& config) {
       taps * tile.patch_rows * stencil_run + pixel_loads + weight_loads + taps + 8 * trips + finishing + 70;
   const int64_t shared_cycles = 4 * (4 * pixel_loads + weight_loads + finishing / 2);
 
+  // Only a trip that loads this many pixels gets uniform weights, and not all if totals are in memory.
+  constexpr int64_t many_pixels = 96;
+  const bool is_uniform = pixel_loads / trips * stencil_run >= many_pixels;
+  const double bank_waits = !is_uniform ? 1.4 : config.totals_on_chip ? 1 : 1.2;
+
   const int patches = ceil_div(tile.rows, tile.patch_rows) * tile.runs;
   const int rounds = ceil_div(patches, issuing_threads);
   // A warp that has its scheduler to itself cannot hide its own loads.
   const bool ends_alone = config.blocks == 1 && (rounds - 1) % (config.threads / issuing_threads) == 0;
   constexpr double barrier_cycles = 200;
-  return (rounds + (ends_alone ? 0.3 : 0)) *
-             cost::overlapped(static_cast<double>(instructions), static_cast<double>(shared_cycles)) +
+  return (rounds + (ends_alone ? 0.3 : 0)) * cost::overlapped(bank_waits * static_cast<double>(instructions),
+                                                              static_cast<double>(shared_cycles)) +
          barrier_cycles / config.blocks;
 }
 
