@@ -206,9 +206,12 @@ std::vector<CompiledProgram> compile_programs(std::span<const plan::Program> pro
     within_memory.threads =
         static_cast<int>(std::min<size_t>(1 + room / 2 / compiler_bytes, settings.threads));
   }
+  Target with_compiler = target;
+  with_compiler.nvrtc = compiler.version();
   std::vector<CompiledProgram> compiled;
   for (const plan::Program& program : programs)
-    compiled.push_back(compile_program(program, target, store, cache, context, within_memory, reporter));
+    compiled.push_back(
+        compile_program(program, with_compiler, store, cache, context, within_memory, reporter));
   return compiled;
 }
 

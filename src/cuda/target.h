@@ -1,5 +1,6 @@
 #pragma once
 
+#include <limits>
 #include <string>
 #include <string_view>
 
@@ -17,7 +18,8 @@ struct Target {
   int shared_per_block = 0;
   int shared_per_multiprocessor = 0;
   KernelFamily newest_kernels = KernelFamily::wgmma;
-  bool is_integrated = false;  // Its memory is the host's.
+  int nvrtc = std::numeric_limits<int>::max();  // 1204 for 12.4. The newest, until a compiler is loaded.
+  bool is_integrated = false;                   // Its memory is the host's.
 
   /// The shared memory that a block may take if this many are to fit on one multiprocessor.
   [[nodiscard]] int shared_for_each_of(int blocks) const;

@@ -64,7 +64,8 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
   const auto& [folder, architecture] = GetParam();
   const std::optional<Nvrtc> compiler = installed_compiler(folder);
   if (!compiler) GTEST_SKIP() << "skipped: .venv/" << folder << " is missing; `make test` installs it";
-  const Target target = target_named(architecture);
+  Target target = target_named(architecture);
+  target.nvrtc = compiler->version();
   static const std::vector<testing::TacticCase> cases = testing::tactic_cases(true);
   const char* const asked = std::getenv("CAMSHAFT_TEST_OFFERS");
   const std::vector<Sample> samples = samples_for(target, cases, asked != nullptr ? std::stoul(asked) : 2);
@@ -86,7 +87,8 @@ TEST_P(Compiles, EveryTypeOfFactor) {
   const auto& [folder, architecture] = GetParam();
   const std::optional<Nvrtc> compiler = installed_compiler(folder);
   if (!compiler) GTEST_SKIP() << "skipped: .venv/" << folder << " is missing; `make test` installs it";
-  const Target target = target_named(architecture);
+  Target target = target_named(architecture);
+  target.nvrtc = compiler->version();
   std::vector<Sample> samples = {{.label = "intrinsics", .source = R"(#include "functions.cuh"
     extern "C" __global__ void all(Words<4> a, f32* reals, i32* integers, i8* bytes, f8e4m3fn* codes) {
       mma_16x8<i8, i8>(integers, a, a.at[0], dot_bytes<u8, i8>(a.at[0], a.at[1], 0));

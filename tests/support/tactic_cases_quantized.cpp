@@ -172,7 +172,7 @@ void add_quantized_products(Cases& cases) {
   for (const QuantizedConv& conv : convs) cases.push_back(case_of(conv));
   cases.push_back(product_case("matmul_gelu", {i8, i8, with_gelu}, {2, 37, 136}, filters_for(i8, {136, 64})));
   cases.push_back(product_case("matmul_live_zero", {u8, i32, with_live_zero, true}, {3, 1040},
-                               filters_for(u8, {1040, 50})));
+                               Operand::of_constant(random_bytes(u8, {1040, 50}, 5))));
   cases.push_back(product_case("matmul_activations", {u8, f32, rescaled}, {3, 19, 40},
                                padded({i8, {3, 40, 22}}, {0, 2, 1})));
   cases.push_back(product_case("matmul_skip", {fp8, f16, with_skip}, {70, 144}, filters_for(fp8, {144, 96})));

@@ -146,9 +146,7 @@ std::optional<plan::Decline> Gemm::tensor_core_objection(const Target& target) c
 
 int Gemm::lanes_for(int warp_columns) const {
   if (!packed) return 2;  // Only packing can shuffle the columns.
-  if (warp_columns % 64 == 0 && size_of(problem->output.dtype()) == 1 && loads.tables <= 2 &&
-      !std::getenv("G8_LANES8"))
-    return 16;
+  if (warp_columns % 64 == 0 && size_of(problem->output.dtype()) == 1 && loads.tables <= 2) return 16;
   return warp_columns % 32 == 0 && size_of(problem->output.dtype()) <= 2 ? 8 : 4;
 }
 

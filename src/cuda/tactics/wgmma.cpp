@@ -11,6 +11,7 @@ constexpr int group_threads = 128;
 constexpr int deepest_ring = 12;
 /// The depth of one instruction.
 constexpr int slice_bytes = 32;
+constexpr int first_with_mixed_signs = 1204;
 
 /// How a block's groups of four warps divide its work.
 struct Crew {
@@ -130,7 +131,7 @@ bool complete(WgmmaConfig& config, const Gemm& gemm, const Target& target) {
 
 double estimate(const WgmmaConfig& config, const Gemm& gemm, const Target& target) {
   const auto [rows, columns, depth] = config.tile;
-  const double channels = static_cast<double>(gemm.usual(gemm.channels));
+  const auto channels = static_cast<double>(std::max<int64_t>(gemm.usual(gemm.channels), 1));
   const double filled_bytes =
       channels * gemm.factor_bytes() / std::ceil(channels / depth);  // Of an average step.
   const int64_t blocks = gemm.usual(gemm.tile_count(config.tile)) * config.split;
@@ -210,9 +211,7 @@ std::string wgmma_macros(const Gemm& gemm, int columns) {
 
 /// How many instructions it takes to multiply the channels that are left for each tap's last step.
 int64_t last_slices(const Gemm& gemm, int depth) {
-  const int64_t channels = gemm.channels.is_constant() && !std::getenv("G8_NOTAIL")
-                               ? (gemm.channels.value() - 1) % depth + 1
-                               : depth;
+  const int64_t channels = gemm.channels.is_constant() ? (gemm.channels.value() - 1) % depth + 1 : depth;
   return ceil_div(channels * gemm.factor_bytes(), slice_bytes);
 }
 
@@ -273,6 +272,9 @@ Offers offer_wgmma_product(const Problem& problem, const Target& target) {
   return offer_for_gemm(problem, target.objection_to(KernelFamily::wgmma), [&](const Gemm& gemm) -> Offers {
     if (auto objection = gemm.tensor_core_objection(target)) return *objection;
     if (auto objection = copy_engine_objection(gemm)) return *objection;
+    if (gemm.left().dtype() != gemm.right_type() && target.nvrtc < first_with_mixed_signs)
+      return decline("multiplying {} by {} needs NVRTC 12.4 or later", gemm.left().dtype(),
+                     gemm.right_type());
 
     Offers offers;
     for (const int row_bytes : {128, 64, slice_bytes}) {
