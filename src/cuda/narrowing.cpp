@@ -1,7 +1,6 @@
 #include "cuda/narrowing.h"
 
 #include <algorithm>
-#include <limits>
 #include <unordered_map>
 
 #include "ir/saturation.h"
@@ -99,11 +98,31 @@ class ExtremesFinder {
   std::unordered_map<Expr, Extremes, Expr::Hash> known_;
 };
 
+/// A pool's maximum or minimum of bytes. The end of i32 stands in for that of i64, which its padding reads
+/// as.
+void narrow_extreme_of_bytes(const Problem& problem, NarrowNest& narrow) {
+  auto& [reduction, element] = narrow.nest.statistics[0];
+  if (element.type() != DType::i64 || (reduction != Reduction::max && reduction != Reduction::min)) return;
+  const Expr far_end = Expr::literal(narrow.identities[0]);
+  const bool padded = element.is_call(Fn::select) && element.operands()[2] == far_end;
+  const Expr value = padded ? element.operands()[1] : element;
+  if (value.kind() != Expr::Kind::load || !is_byte(problem.inputs[value.slot()].dtype())) return;
+
+  const auto [least, most] = limits_of(DType::i32);
+  narrow.types[0] = DType::i32;
+  narrow.identities[0] = cast(reduction == Reduction::max ? least : most, DType::i32);
+  const Expr near_end = Expr::literal(narrow.identities[0]);
+  if (padded) element = select(element.operands()[0], value, near_end);
+  narrow.nest.body = rewrite(narrow.nest.body, [&](const Expr& part) {
+    return part.kind() == Expr::Kind::result ? select(equal(part, near_end), far_end, part) : part;
+  });
+}
+
 }  // namespace
 
-Expr with_narrow_integers(const Problem& problem, const Expr& expr) {
+Expr with_narrow_integers(const Problem& problem, const Expr& epilogue) {
   ExtremesFinder extremes(problem);
-  return rewrite(expr, [&](const Expr& part) {
+  return rewrite(epilogue, [&](const Expr& part) {
     const bool computes = part.is_call(Fn::add) || part.is_call(Fn::subtract) || part.is_call(Fn::multiply);
     return computes && part.type() == DType::i64 && extremes.of(part).fit(DType::i32)
                ? part.cast_to(DType::i32)
@@ -111,8 +130,18 @@ Expr with_narrow_integers(const Problem& problem, const Expr& expr) {
   });
 }
 
-bool is_narrow_sum(const Problem& problem, int number) {
-  return ExtremesFinder(problem).of_result(number).fit(DType::i32);
+NarrowNest::NarrowNest(const Problem& problem) : nest(problem.nest()) {
+  ExtremesFinder extremes(problem);
+  for (int k = 0; k < std::ssize(nest.statistics); ++k) {
+    const auto& [reduction, element] = nest.statistics[k];
+    const bool narrow = element.type() == DType::i64 && extremes.of_result(k).fit(DType::i32);
+    types.push_back(narrow ? DType::i32 : element.type());
+    identities.push_back(identity_of(reduction, element.type()));
+  }
+  for (Statistic& statistic : nest.statistics)
+    statistic.element = with_narrow_integers(problem, statistic.element);
+  nest.body = with_narrow_integers(problem, nest.body);
+  if (nest.statistics.size() == 1) narrow_extreme_of_bytes(problem, *this);
 }
 
 }  // namespace camshaft::cuda

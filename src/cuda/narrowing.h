@@ -5,11 +5,18 @@
 
 namespace camshaft::cuda {
 
-/// The same values, with a cast to i32 around each integer operation that provably fits. The compiler then
-/// drops the upper halves. `expr` is the problem's epilogue, or part of its nest.
-Expr with_narrow_integers(const Problem& problem, const Expr& expr);
+/// The problem's epilogue, with a cast to i32 around each integer operation that provably fits. The compiler
+/// then drops the upper halves.
+Expr with_narrow_integers(const Problem& problem, const Expr& epilogue);
 
-/// Whether statistic `number` of the problem's nest is a sum of integers that provably fits 32 bits.
-bool is_narrow_sum(const Problem& problem, int number);
+/// The problem's nest in the same form.
+struct NarrowNest {
+  Nest nest;
+  /// For each statistic, the type that holds it and its value over no elements.
+  std::vector<DType> types;
+  std::vector<Scalar> identities;
+
+  explicit NarrowNest(const Problem& problem);
+};
 
 }  // namespace camshaft::cuda

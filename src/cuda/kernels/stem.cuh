@@ -19,8 +19,8 @@ using Sums = Fragments<kSlabs, kTileN>;
 using Pixel = Words<2>;
 
 struct Shared {
-  Words<4> weights[kWeightChunks];  // Packed as each lane will hold them.
-  Pixel patch[kParts][kPatchY * kPatchX];
+  Words<4> weights[kWeightChunks];          // Packed as each lane will hold them.
+  u32 patch[kParts][2][kPatchY * kPatchX];  // A pixel's words lie apart, as they will in a fragment.
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
 
@@ -59,7 +59,11 @@ __forceinline__ void load_patch(const Arguments& args, Shared& shared, int image
     const int place = pass * kThreads + threadIdx.x;
 #pragma unroll
     for (int part = 0; part < kParts; ++part) {
-      if (place < kPatchY * kPatchX) shared.patch[part][place] = as_halves(values[pass]);
+      const Pixel pixel = as_halves(values[pass]);
+      if (place < kPatchY * kPatchX) {
+        shared.patch[part][0][place] = pixel.at[0];
+        shared.patch[part][1][place] = pixel.at[1];
+      }
 #pragma unroll
       for (float& value : values[pass]) value = rounding_error(value);
     }
@@ -77,10 +81,10 @@ __forceinline__ void multiply(const Shared& shared, float (&sums)[kSlabs][kTileN
     Words<4> a[kParts * kSlabs];
 #pragma unroll
     for (int i = 0; i < kParts * kSlabs; ++i) {
-      const Pixel* const row = shared.patch[i / kSlabs] + pixel + i % kSlabs * kStrideY * kPatchX;
-      const Pixel upper = row[0];
-      const Pixel lower = row[8 * kStrideX];
-      a[i] = {{upper.at[0], lower.at[0], upper.at[1], lower.at[1]}};
+      const auto& words = shared.patch[i / kSlabs];
+      const int upper = pixel + i % kSlabs * kStrideY * kPatchX;
+      const int lower = upper + 8 * kStrideX;
+      a[i] = {{words[0][upper], words[0][lower], words[1][upper], words[1][lower]}};
     }
 #pragma unroll
     for (int chunk = 0; chunk < kTileN / 16 * kParts; ++chunk) {

@@ -75,18 +75,18 @@ Sweep sweep_over(std::vector<int> loops, int counter, const Shape& extents, cons
 /// Writes `compute` for one schedule.
 class LoopWriter {
  public:
-  LoopWriter(const Problem& problem, const Nest& nest, const Schedule& schedule)
+  LoopWriter(const Problem& problem, const Schedule& schedule)
       : writer_(problem, "loops"),
-        nest_(nest),
+        narrow_(problem),
         schedule_(schedule),
-        at_(nest.extents().size()),
-        items_(sweep_over(nest.outer_loops(), item_counter, nest.extents(), schedule, at_)) {}
+        at_(nest_.extents().size()),
+        items_(sweep_over(nest_.outer_loops(), item_counter, nest_.extents(), schedule, at_)) {}
 
   Kernel finish() && {
     std::string body;
     for (size_t k = 0; k < nest_.statistics.size(); ++k) body += statistic(k);
     body += loop_over(nest_.across, [&](Emitter& emitter, int /*lanes*/) {
-      const Computation computation = compute(emitter, nest_.body);
+      const Computation computation = emitter.compute(nest_.body, result_format());
       return computation.fetch_statements() + emitter.store(computation);
     });
 
@@ -103,9 +103,8 @@ class LoopWriter {
   }
 
  private:
-  Computation compute(Emitter& emitter, const Expr& expr) const {
-    return emitter.compute(with_narrow_integers(writer_.problem(), expr),
-                           items_.lanes > 1 ? "total{}[lane]" : "total{}[0]");
+  [[nodiscard]] std::string_view result_format() const {
+    return items_.lanes > 1 ? "total{}[lane]" : "total{}[0]";
   }
 
   /// A loop in which the team's members take turns along `loops`.
@@ -127,19 +126,17 @@ class LoopWriter {
   std::string statistic(size_t k) {
     const auto& [reduction, element] = nest_.statistics[k];
     const std::string_view combine = name_of(combiner_of(reduction));
-    const DType type = element.type() == DType::i64 && is_narrow_sum(writer_.problem(), static_cast<int>(k))
-                           ? DType::i32
-                           : element.type();
+    const DType type = narrow_.types[k];
     int partials = 1;
     const std::string loop = loop_over(nest_.reduced_loops(), [&](Emitter& emitter, int lanes) {
       partials = lanes;
-      const Computation computation = compute(emitter, element);
+      const Computation computation = emitter.compute(element, result_format());
       return computation.fetch_statements() +
              emitter.for_each_lane(fmt::format(
                  "{0}if ({1}) partial{2}[lane] = fn::{3}(partial{2}[lane], {5}({4}));\n",
                  computation.statements, emitter.lane_exists(), k, combine, computation.value, type));
     });
-    const std::vector<std::string> start(partials, print_literal(identity_of(reduction, element.type())));
+    const std::vector<std::string> start(partials, print_literal(narrow_.identities[k]));
     return fmt::format(
         "{0} partial{1}[] = {{{2}}};\n{3}{0} total{1}[{4}];\n"
         "Workers::reduce(partial{1}, total{1}, []({0} a, {0} b) {{ return fn::{5}(a, b); }});\n",
@@ -147,7 +144,8 @@ class LoopWriter {
   }
 
   KernelWriter writer_;
-  const Nest& nest_;
+  const NarrowNest narrow_;
+  const Nest& nest_ = narrow_.nest;
   const Schedule& schedule_;
   Indices at_;
   Sweep items_;
@@ -191,14 +189,11 @@ std::optional<std::vector<int>> reading_order(const Problem& problem, const Nest
 class Scheduler {
  public:
   Scheduler(const Problem& problem, const Target& target)
-      : problem_(problem),
-        target_(target),
-        nest_(std::make_shared<const Nest>(problem.nest())),
-        extents_(nest_->extents()) {
-    writing_ = order_by_stride(problem, extents_, offset_of(counters(nest_->shape), problem.output.strides));
-    reading_ = reading_order(problem, *nest_).value_or(writing_);
-    items_ = problem.at_usual(product(permuted(extents_, nest_->outer_loops())));
-    const Dim steps = product(permuted(extents_, nest_->reduced_loops()));
+      : problem_(problem), target_(target), nest_(problem.nest()), extents_(nest_.extents()) {
+    writing_ = order_by_stride(problem, extents_, offset_of(counters(nest_.shape), problem.output.strides));
+    reading_ = reading_order(problem, nest_).value_or(writing_);
+    items_ = problem.at_usual(product(permuted(extents_, nest_.outer_loops())));
+    const Dim steps = product(permuted(extents_, nest_.reduced_loops()));
     steps_ = problem.at_usual(steps);
     // The usual size may be a mere guess, and few items cannot keep the GPU busy by themselves.
     if (!proven_at_most(steps, longest_lone_sum) && items_ < 1024) least_team_ = 32;
@@ -207,7 +202,7 @@ class Scheduler {
   Offers offers() && {
     offer({.name = "scalar", .order = writing_, .team = steps_ > longest_lone_sum ? 256 : least_team_}, 4);
     if (items_ == 0 || extents_.empty()) return std::move(offers_);
-    if (nest_->reduced_loops().empty()) {
+    if (nest_.reduced_loops().empty()) {
       offer_maps();
     } else {
       offer_reductions();
@@ -219,7 +214,7 @@ class Scheduler {
   [[nodiscard]] int lanes_along(int loop) const {
     size_t narrowest = size_of(problem_.output.dtype());
     for (const Operand& input : problem_.inputs) narrowest = std::min(narrowest, size_of(input.dtype()));
-    const bool only_bytes = nest_->statistics.empty() && size_of(problem_.output.dtype()) == 1 &&
+    const bool only_bytes = nest_.statistics.empty() && size_of(problem_.output.dtype()) == 1 &&
                             std::ranges::all_of(problem_.inputs, [](const Operand& input) {
                               return input.constant || size_of(input.dtype()) == 1;
                             });
@@ -243,7 +238,7 @@ class Scheduler {
   void offer_reductions() {
     const int inner = reading_.back();
     const int lanes = lanes_along(inner);
-    const bool along_rows = std::ranges::count(nest_->reduced_loops(), inner) > 0;
+    const bool along_rows = std::ranges::count(nest_.reduced_loops(), inner) > 0;
     const int64_t steps = along_rows ? ceil_div(steps_, lanes) : steps_;
     for (const int team : {1, 2, 4, 8, 16, 32, 128, 512}) {
       if (team < least_team_) continue;
@@ -256,10 +251,10 @@ class Scheduler {
 
   /// `waste` is how many times more memory traffic than necessary the schedule is likely to cause.
   void offer(const Schedule& schedule, double waste) {
-    const auto passes = static_cast<double>(nest_->statistics.size() + (nest_->across.empty() ? 0 : 1));
+    const auto passes = static_cast<double>(nest_.statistics.size() + (nest_.across.empty() ? 0 : 1));
     const double elements = static_cast<double>(items_) * (1 + static_cast<double>(steps_) * passes);
     const double vectors = elements / schedule.lanes;
-    const bool lanes_share_item = std::ranges::count(nest_->reduced_loops(), schedule.lane_loop) > 0;
+    const bool lanes_share_item = std::ranges::count(nest_.reduced_loops(), schedule.lane_loop) > 0;
     const double threads =
         std::ceil(static_cast<double>(items_) / (lanes_share_item ? 1 : schedule.lanes)) * schedule.team;
     const double throughput =
@@ -267,14 +262,12 @@ class Scheduler {
     const double latency =
         vectors / std::max(threads, 1.0) * cost::load_latency / 4 + 60 * std::log2(schedule.team) * passes;
     offers_.add(schedule.str(), cost::microseconds(cost::overlapped(throughput, latency)),
-                [&problem = problem_, nest = nest_, schedule] {
-                  return LoopWriter(problem, *nest, schedule).finish();
-                });
+                [&problem = problem_, schedule] { return LoopWriter(problem, schedule).finish(); });
   }
 
   const Problem& problem_;
   const Target& target_;
-  std::shared_ptr<const Nest> nest_;
+  Nest nest_;
   Shape extents_;
   std::vector<int> writing_;
   std::vector<int> reading_;
