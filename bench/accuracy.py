@@ -12,7 +12,8 @@ from onnx import numpy_helper
 
 from zoo import Array, Network, Sample
 
-BOUNDS = {"fp32": 1e-4, "fp16": 5e-3}
+# BF16 has three bits fewer than FP16. On seeded weights, the 8-bit bounds only catch a broken layer.
+BOUNDS = {"fp32": 1e-4, "tf32": 5e-3, "fp16": 5e-3, "bf16": 4e-2, "int8": 0.15, "fp8": 0.15}
 QUANTISATION_STEPS = 3  # Correct engines differ by this much.
 
 

@@ -85,7 +85,9 @@ class Subject:
         self.row, self.settings, self.scratch = row, settings, scratch
         self.model = settings.zoo / row.network.name / "model.onnx"
         self.engine = scratch / "model.engine"
-        self.precision = "fp32" if settings.device == "cpu" else settings.precision or row.network.precision
+        usual = "fp32" if settings.device == "cpu" else row.network.precision
+        asked = row.precision or settings.precision or usual
+        self.precision = asked if settings.device != "cpu" or asked == "int8" else usual
         self.sample = read_batch(self.model.parent, row.batch)
         self.shape_options: list[str] = []
         self.input_options: list[str] = []
@@ -107,9 +109,18 @@ class Subject:
         options.log_severity_level = 3
         return onnxruntime.InferenceSession(self.model, options, ["CPUExecutionProvider"])
 
+    def calibration_data(self) -> Path:
+        """The row's own inputs, so that the error is the kernels' and the rounding's, with nothing clipped."""
+        if self.sample is None:
+            raise RowError(f"{self.precision} needs saved data to calibrate on")
+        np.savez(path := self.scratch / "calibration.npz", allow_pickle=False, **self.sample.inputs)
+        return path
+
     def build(self) -> float:
         """The seconds for the whole command, from a cold cache unless the extra options name one."""
         options = ["--precision", self.precision, *self.shape_options]
+        if self.precision in ("int8", "fp8"):
+            options += ["--calib", str(self.calibration_data())]
         if not any(option.startswith(("--cache", "--no-cache")) for option in self.settings.extra_options):
             options.append("--no-cache")
         began = time.perf_counter()

@@ -2,6 +2,7 @@
 
 examples:
   python bench/run.py
+  python bench/run.py resnet50:32 resnet50:32:int8
   python bench/run.py --device cpu resnet50 yolov8n
   python bench/run.py resnet50:1 resnet50:32 -- --kernels mma
 
@@ -17,9 +18,8 @@ from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from pathlib import Path
 
-from accuracy import BOUNDS
 from measure import Measurement, RefusalError, RowError, Settings, measure
-from zoo import Row, parse_row, standard_rows
+from zoo import PRECISIONS, Row, parse_row, standard_rows
 
 BENCH = Path(__file__).resolve().parent
 BUILD = BENCH.parent / "build"
@@ -50,10 +50,12 @@ def parse_arguments(words: list[str]) -> tuple[list[Row], Settings]:
         description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
     parser.add_argument(
-        "rows", nargs="*", metavar="NAME[:BATCH]", help="the whole table, unless some are named"
+        "rows", nargs="*", metavar="NAME[:BATCH[:PRECISION]]", help="the whole table, unless some are named"
     )
     parser.add_argument("--device", default="auto", help="auto, cpu, cuda or cuda:N")
-    parser.add_argument("--precision", choices=BOUNDS, help="on a GPU; the peer's by default")
+    parser.add_argument(
+        "--precision", choices=PRECISIONS, help="for rows that name none; the peer's by default"
+    )
     parser.add_argument("--threads", type=int, default=CORES, metavar="N", help="one a core by default")
     parser.add_argument(
         "--seconds", type=float, metavar="X", help="for each timing: 0.3 on a GPU, 1 on the CPU"
@@ -125,7 +127,7 @@ def outcome_of(found: Measurement) -> str:
 
 def format_row(row: Row, found: Measurement, beside_exports: bool) -> str:
     return LINE.format(
-        str(row),
+        f"{row.network.name}:{row.batch}",
         found.precision,
         f"{found.median_ms:.3f}",
         f"{found.peer_ms:.3f}" if found.peer_ms else "-",

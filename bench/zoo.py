@@ -11,6 +11,7 @@ from numpy.typing import NDArray
 from onnx import numpy_helper
 
 Array = NDArray[Any]
+PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
 
 
 @dataclass(frozen=True)
@@ -23,6 +24,7 @@ class Network:
     precision: str = "fp16"
     device: str | None = None
     reach: int = 0
+    eight_bit: dict[str, str] = field(default_factory=dict)
     peer_ms: dict[str, dict[str, float]] = field(default_factory=dict)
 
     def recorded_ms(self, batch: int, device_name: str, precision: str) -> float | None:
@@ -43,27 +45,35 @@ class Row:
 
     network: Network
     batch: int
+    precision: str | None = None  # Of this row alone.
 
     def __str__(self) -> str:
-        return f"{self.network.name}:{self.batch}"
+        return f"{self.network.name}:{self.batch}" + (f":{self.precision}" if self.precision else "")
 
 
 def parse_row(text: str) -> Row:
-    """Reads NAME or NAME:BATCH."""
-    name, _, batch = text.partition(":")
+    """Reads NAME, NAME:BATCH or NAME:BATCH:PRECISION."""
+    name, batch, precision = [*text.split(":", 2), "", ""][:3]
+    if precision and precision not in PRECISIONS:
+        raise ValueError(f"the precision in {text!r} must be one of {', '.join(PRECISIONS)}")
     if name not in NETWORKS:
         raise ValueError(f"there is no network {name!r}; the zoo has {', '.join(NETWORKS)}")
     if batch and not (batch.isdecimal() and int(batch) > 0):
         raise ValueError(f"the batch size in {text!r} must be a whole number above 0")
-    return Row(NETWORKS[name], int(batch or 1))
+    return Row(NETWORKS[name], int(batch or 1), precision or None)
 
 
 def standard_rows(device: str) -> list[Row]:
-    """On a GPU, every batch size that has a peer's time; on the CPU, batch 1."""
+    """On a GPU, every batch size that has a peer's time, and the 8-bit rows; on the CPU, batch 1."""
     networks = [network for network in NETWORKS.values() if device.startswith(network.device or "")]
     if device == "cpu":
         return [Row(network, 1) for network in networks]
-    return [Row(network, int(batch)) for network in networks for batch in network.peer_ms or ["1"]]
+    rows = [Row(network, int(batch)) for network in networks for batch in network.peer_ms or ["1"]]
+    return rows + [
+        Row(network, int(batch), precision)
+        for network in networks
+        for batch, precision in network.eight_bit.items()
+    ]
 
 
 @dataclass(frozen=True)

@@ -50,6 +50,17 @@ def test_the_table_tells_right_from_wrong_and_refused(tmp_path):
     assert done.returncode == 1
 
 
+def test_an_8_bit_row_is_calibrated_and_checked(tmp_path):
+    add_network(tmp_path, "resnet50", DIGITS / "model.onnx")
+    add_network(tmp_path, "mobilenetv2", DIGITS / "model.onnx", offset=10)
+    done = run_bench(
+        tmp_path, "--device", "cpu", "--seconds", "0.01", "resnet50:2:int8", "mobilenetv2:2:int8"
+    )
+    rows = {line.split()[0]: line.split() for line in done.stdout.splitlines()}
+    assert {"int8", "ok"} <= set(rows["resnet50:2"])
+    assert {"int8", "WRONG"} <= set(rows["mobilenetv2:2"])
+
+
 def test_a_missing_device_is_a_failure_and_not_a_refusal(tmp_path):
     add_network(tmp_path, "resnet50", DIGITS / "model.onnx")
     done = run_bench(tmp_path, "--device", "cuda:99", "resnet50")
@@ -135,5 +146,5 @@ def test_recorded_times_are_for_one_card_and_precision():
     assert resnet.recorded_ms(32, "NVIDIA H100 80GB HBM3", "fp16") == 1.55
     assert resnet.recorded_ms(32, "NVIDIA H100 80GB HBM3", "fp32") is None
     assert resnet.recorded_ms(32, "NVIDIA GH200 480GB", "fp16") is None
-    assert {"resnet50:32", "maxnet:1"} <= {str(row) for row in standard_rows("cuda:0")}
+    assert {"resnet50:32", "resnet50:32:int8", "maxnet:1"} <= {str(row) for row in standard_rows("cuda:0")}
     assert {"resnet50:32", "maxnet:1"}.isdisjoint(str(row) for row in standard_rows("cpu"))
