@@ -110,7 +110,7 @@ class Subject:
         return onnxruntime.InferenceSession(self.model, options, ["CPUExecutionProvider"])
 
     def calibration_data(self) -> Path:
-        """The row's own inputs, so that the error is the kernels' and the rounding's, with nothing clipped."""
+        """The inputs of the row itself, so that nothing is clipped."""
         if self.sample is None:
             raise RowError(f"{self.precision} needs saved data to calibrate on")
         np.savez(path := self.scratch / "calibration.npz", allow_pickle=False, **self.sample.inputs)
