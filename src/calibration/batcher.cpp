@@ -1,7 +1,6 @@
 #include "calibration/batcher.h"
 
 #include <algorithm>
-#include <array>
 #include <cctype>
 #include <numeric>
 
@@ -11,24 +10,35 @@
 namespace camshaft::calibration {
 namespace {
 
-/// Recurrent models may put time first, and cutting along that would change what they see.
-bool is_time(const Axis& axis) {
-  constexpr auto signs = std::to_array<std::string_view>({"seq", "time", "len", "step", "frame", "token"});
+/// An array stays whole up to these sizes if its first axis may be other than a batch.
+constexpr size_t most_rows_together = 64;
+constexpr size_t most_bytes_together = size_t{1} << 20;
+
+bool is_named_for(const Axis& axis, std::initializer_list<std::string_view> words) {
+  if (axis.name.ends_with("_0")) return false;  // It has no name, and is called after its input.
   std::string name = axis.name;
   for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  const bool is_unnamed = name.ends_with("_0");  // Such an axis is called after its input.
-  return !is_unnamed && std::ranges::any_of(signs, [&](std::string_view sign) {
-    return name.find(sign) != std::string::npos;
-  });
+  return std::ranges::any_of(words,
+                             [&](std::string_view word) { return name.find(word) != std::string::npos; });
 }
 
+/// Recurrent models may put time first, and cutting along that would change what they see.
 bool share_batch_axis(const std::vector<Port>& inputs) {
   const auto begins_with_batch = [&](const Port& input) {
-    return !input.axes.empty() && !input.is_optional && input.axes[0].size == inputs[0].axes[0].size &&
-           input.axes[0].size != 0 && !is_time(input.axes[0]);
+    if (input.axes.empty() || input.is_optional) return false;
+    const Axis& own = input.axes[0];
+    const Axis& first = inputs[0].axes[0];
+    return own.size == first.size && own.size != 0 && own.name == first.name &&
+           !is_named_for(own, {"seq", "time", "len", "step", "frame", "token"});
   };
   return std::ranges::all_of(inputs, begins_with_batch) &&
          std::ranges::any_of(inputs, [](const Port& input) { return input.axes.size() > 1; });
+}
+
+size_t bytes_in(const Sample& sample) {
+  size_t bytes = 0;
+  for (const auto& [name, tensor] : sample.tensors) bytes += tensor.bytes();
+  return bytes;
 }
 
 bool have_equal_shapes(const Sample& a, const Sample& b) {
@@ -115,7 +125,7 @@ Tensors Batch::inputs() const {
   return joined;
 }
 
-Batcher::Batcher(std::vector<Port> inputs, int64_t least_batch, BatchVisitor visit)
+Batcher::Batcher(std::vector<Port> inputs, Interval first_axis, BatchVisitor visit)
     : inputs_(std::move(inputs)), visit_(std::move(visit)) {
   if (const auto sequence = std::ranges::find_if(inputs_, &Port::is_sequence); sequence != inputs_.end()) {
     throw argument_error("input {} is a sequence, which calibration data cannot hold",
@@ -124,8 +134,10 @@ Batcher::Batcher(std::vector<Port> inputs, int64_t least_batch, BatchVisitor vis
   }
   has_batch_axis_ = share_batch_axis(inputs_);
   if (!has_batch_axis_) return;
-  least_ = std::max<int64_t>(least_batch, 1);
+  least_ = std::max<int64_t>(first_axis.least, 1);
   usual_ = std::max<size_t>(inputs_[0].axes[0].usual, least_);
+  keeps_arrays_whole_ =
+      first_axis.most == Interval::unbounded && !is_named_for(inputs_[0].axes[0], {"batch"});
 }
 
 Port Batcher::picture_input() const {
@@ -181,7 +193,7 @@ bool Batcher::add(const std::string& source, const media::Arrays& arrays,
     for (Stack& stack : stacks) sample.tensors[stack.name()] = at_source([&] { return stack.next(); });
     if (!pending_.empty() && !have_equal_shapes(pending_[0], sample) && !flush()) return false;
     pending_.push_back(std::move(sample));
-    if (pending_.size() == usual_ && !flush()) return false;
+    if (is_full(k + 1 == count) && !flush()) return false;
   }
   return true;
 }
@@ -189,6 +201,12 @@ bool Batcher::add(const std::string& source, const media::Arrays& arrays,
 size_t Batcher::finish() {
   if (!pending_.empty()) flush();
   return count_;
+}
+
+bool Batcher::is_full(bool array_has_ended) const {
+  const size_t rows = pending_.size();
+  if (!keeps_arrays_whole_) return rows == usual_;
+  return array_has_ended || rows == most_rows_together || rows * bytes_in(pending_[0]) >= most_bytes_together;
 }
 
 bool Batcher::flush() {

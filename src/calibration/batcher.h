@@ -6,6 +6,7 @@
 #include <vector>
 
 #include "camshaft/engine.h"
+#include "ir/dim.h"
 #include "media/arrays.h"
 
 namespace camshaft::calibration {
@@ -29,8 +30,8 @@ using BatchVisitor = std::function<bool(const Batch&)>;
 
 class Batcher {
  public:
-  /// `least_batch` is the smallest size that the inputs' first axis may have.
-  Batcher(std::vector<Port> inputs, int64_t least_batch, BatchVisitor visit);
+  /// `first_axis` is the sizes that the first input's first axis may have.
+  Batcher(std::vector<Port> inputs, Interval first_axis, BatchVisitor visit);
 
   /// The model's one input, as it takes a single picture at its usual sizes.
   [[nodiscard]] Port picture_input() const;
@@ -46,10 +47,12 @@ class Batcher {
   class Stack;
 
   std::vector<Stack> open_stacks(const media::Arrays& arrays) const;
+  [[nodiscard]] bool is_full(bool array_has_ended) const;
   bool flush();
 
   std::vector<Port> inputs_;
   bool has_batch_axis_;
+  bool keeps_arrays_whole_ = false;  // That axis is open, and only presumably a batch.
   size_t least_ = 1;
   size_t usual_ = 1;
   BatchVisitor visit_;

@@ -175,7 +175,7 @@ void Calibrator::settle_scales(onnx::Imported& model, Origin& origin) {
   open_sources(recipe);
   inputs_ = input_ports(model.interface);
   if (const auto& given = model.interface.given.inputs; !given.empty() && given[0].type.rank() > 0)
-    least_batch_ = given[0].type.shape[0].range().least;
+    first_axis_ = given[0].type.shape[0].range();
 
   const Census census = Census::of(model);
   if (samples_) model = {};
@@ -273,7 +273,7 @@ Cache Calibrator::measure(const Census& census, const Origin& origin) {
 }
 
 void Calibrator::feed(const std::function<bool(const calibration::Batch&)>& visit, std::string_view stage) {
-  calibration::Batcher batcher(inputs_, least_batch_, visit);
+  calibration::Batcher batcher(inputs_, first_axis_, visit);
   samples_->feed(batcher, stage);
   sample_count_ = batcher.finish();
   if (sample_count_ > 0) return;

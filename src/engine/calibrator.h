@@ -73,7 +73,7 @@ class Calibrator {
   bool may_write_ = false;  // To `wishes_.cache`.
 
   std::vector<Port> inputs_;
-  int64_t least_batch_ = 1;
+  Interval first_axis_;
   size_t sample_count_ = 0;
 };
 

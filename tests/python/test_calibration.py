@@ -65,7 +65,7 @@ def test_min_max_gives_both_ends_of_every_tensor():
         assert stored[f"(Camshaft) {end} {name}"] == pytest.approx(nearer, rel=1e-5)
 
 
-@pytest.mark.parametrize("batch", [2, 4, 8, "n"])
+@pytest.mark.parametrize("batch", [2, 4, 8, "batch"])
 def test_a_short_last_batch_counts(batch):
     assert_min_max_of(samples(), calibrate(convolutions(batch=batch), iter(samples())))
 
@@ -184,12 +184,19 @@ def test_several_inputs_of_varying_length(tmp_path):
     )
 
 
-def test_a_time_axis_is_not_cut():
-    model = """total (float[frames, 1] x) => (float[frames, 1] y) {
+@pytest.mark.parametrize(("axis", "rows"), [("frames", 100), ("n", 7)])
+def test_a_first_axis_that_may_be_no_batch_is_not_cut(axis, rows):
+    model = """total (float[AXIS, 1] x) => (float[AXIS, 1] y) {
         axis = Constant<value = int64 {0}>()
         y = CumSum(x, axis)
-    }"""
-    assert thresholds(calibrate(model, np.ones((7, 1))))["y"] == pytest.approx(7)
+    }""".replace("AXIS", axis)
+    assert thresholds(calibrate(model, [np.ones((rows, 1))] * 2))["y"] == pytest.approx(rows)
+
+
+def test_inputs_with_first_axes_of_their_own():
+    model = "joined (float[n, 1] a, float[m, 1] b) => (float[?, 1] y) { y = Concat<axis = 0>(a, b) }"
+    batch = {"a": np.ones((5, 1)), "b": np.full((3, 1), 2.0)}
+    assert thresholds(calibrate(model, batch)) == pytest.approx({"a": 1, "b": 2, "y": 2})
 
 
 @pytest.mark.parametrize("device", ["cpu", pytest.param("cuda", marks=needs_gpu)])
