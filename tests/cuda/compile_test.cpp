@@ -72,9 +72,9 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
 
   std::set<std::string> families;
   for (const Sample& sample : samples) families.insert(sample.tactic);
-  std::set<std::string> expected = {"loops",       "window",     "plain",      "stem",     "mma",
-                                    "sort",        "scan",       "scatter",    "suppress", "roi_align",
-                                    "determinant", "recurrence", "delta_rule", "stencil"};
+  std::set<std::string> expected = {"loops",       "window",     "plain",      "stem",      "mma",
+                                    "sort",        "scan",       "scatter",    "suppress",  "roi_align",
+                                    "determinant", "recurrence", "delta_rule", "histogram", "stencil"};
   if (target.sm == 90) expected.insert("wgmma");
   EXPECT_EQ(families, expected);
 

@@ -104,7 +104,7 @@ TEST_P(Tactics, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(, Tactics,
                          ::testing::Values("map", "reduce", "pool", "depthwise", "matmul", "conv", "sort",
                                            "scan", "scatter", "suppress", "roi", "determinant", "recurrence",
-                                           "delta", "stencil", "attention", "quantized"),
+                                           "delta", "histogram", "stencil", "attention", "quantized"),
                          [](const auto& family) { return family.param; });
 
 }  // namespace
