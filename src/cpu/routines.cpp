@@ -92,6 +92,11 @@ void choose(Fn /*fn*/, void* to, const void* a, const void* b, const void* c, in
     static_cast<T*>(to)[i] = static_cast<const T*>(static_cast<const bool*>(a)[i] ? b : c)[i];
 }
 
+void invert_flags(Fn /*fn*/, void* to, const void* a, const void* /*b*/, const void* /*c*/, int64_t count) {
+#pragma omp simd
+  for (int64_t i = 0; i < count; ++i) static_cast<uint8_t*>(to)[i] = static_cast<const uint8_t*>(a)[i] ^ 1;
+}
+
 template <class T>
 T by_definition(Fn fn, T a, T b) {
   return std::get<T>(compute(fn, std::array<Scalar, 2>{a, b}));
@@ -178,6 +183,7 @@ Gather gather_routine(DType to, DType from) {
 }
 
 Arithmetic arithmetic_routine(Fn fn, DType type) {
+  if (type == DType::boolean && fn == Fn::invert) return invert_flags;
   if (type == DType::i32)  // Selecting only moves bits.
     return fn == Fn::select ? simd::elementwise().arithmetic(fn) : simd::integers().arithmetic(fn);
   if (const Arithmetic vectorised = type == DType::f32 ? simd::elementwise().arithmetic(fn) : nullptr)
