@@ -39,6 +39,17 @@ std::optional<size_t> silu_operand(const Expr& expr) {
   return std::nullopt;
 }
 
+/// The `x` and `y` of `x * (1 + erf(y))`, which is how a GELU ends.
+std::optional<std::pair<Expr, Expr>> gelu_operands(const Expr& expr) {
+  for (size_t k = 0; k < 4 && expr.is_call(Fn::multiply); ++k) {
+    const Expr& gate = expr.operands()[k / 2];
+    if (gate.is_call(Fn::add) && gate.operands()[k % 2].is_call(Fn::erf) &&
+        gate.operands()[1 - k % 2] == Expr::literal(1.0F))
+      return std::pair(expr.operands()[1 - k / 2], gate.operands()[k % 2].operands()[0]);
+  }
+  return std::nullopt;
+}
+
 /// The types that `Saturating` converts to.
 bool is_quantized(DType dtype) { return is_byte(dtype) || dtype == DType::f8e4m3fn; }
 
@@ -190,12 +201,14 @@ std::string Emitter::spell_call(const Expr& call, const Namer& name) {
     if (const auto x = silu_operand(call);
         x && (problem.output.dtype() == DType::f16 || requantizes(problem)))
       return fmt::format("fn::rough_silu({})", name(operands[*x]));
-    if (call.is_call(Fn::erf) && requantizes(problem)) {
-      const Expr& x = operands[0];
-      if (!x.is_call(Fn::divide) || !x.operands()[1].constant())
-        return fmt::format("fn::rough_erf({})", name(x));
-      return fmt::format("fn::rough_erf({} * (1 / {}))", name(x.operands()[0]), name(x.operands()[1]));
-    }
+    const auto without_division = [&](const Expr& x) {
+      if (!x.is_call(Fn::divide) || !x.operands()[1].constant()) return name(x);
+      return fmt::format("{} * (1 / {})", name(x.operands()[0]), name(x.operands()[1]));
+    };
+    if (const auto gelu = gelu_operands(call); gelu && problem.output.dtype() == DType::f16)
+      return fmt::format("fn::rough_gelu({}, {})", name(gelu->first), without_division(gelu->second));
+    if (call.is_call(Fn::erf) && requantizes(problem))
+      return fmt::format("fn::rough_erf({})", without_division(operands[0]));
     for (const size_t k : {1, 0}) {
       if (!call.is_call(Fn::add) || !operands[k].is_call(Fn::multiply) || silu_operand(operands[k]) ||
           !has_quantized_side(problem))

@@ -68,6 +68,13 @@ __forceinline__ f64 sigmoid(f64 a) { return 1 / (1 + exp(-a)); }
 /// `a * sigmoid(a)` to FP16's precision, with one special-function instruction instead of two.
 __forceinline__ f32 rough_silu(f32 a) { return fmaf(0.5f * a, rough_tanh(0.5f * a), 0.5f * a); }
 
+/// `a * (1 + erf(b))` to FP16's precision. The polynomial is a fit to `atanh(erf(b))`, which puts `erf`
+/// within 4e-5; it would turn back beyond 4.
+__forceinline__ f32 rough_gelu(f32 a, f32 b) {
+  const f32 square = min_keeping_nan(b * b, 16);
+  return fmaf(a, rough_tanh(b * fmaf(square, fmaf(square, -0.00178647f, 0.10408119f), 1.12814338f)), a);
+}
+
 /// Within 0.001 of `erf`, in four instructions.
 __forceinline__ f32 rough_erf(f32 a) { return rough_tanh(a * fmaf(a * a, 0.10091f, 1.1283792f)); }
 
