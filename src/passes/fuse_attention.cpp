@@ -13,25 +13,35 @@ namespace {
 
 using Zeroes = ops::Attention::Zeroes;
 
+/// Where the element `at` of `from` lies in `to`, if the two are the same matrices with their batch divided
+/// into other axes.
+std::optional<Indices> in_other_batch(const Indices& at, std::span<const Dim> from, std::span<const Dim> to) {
+  if (std::min(from.size(), to.size()) < 2 || !std::ranges::equal(from.last(2), to.last(2)) ||
+      product(from) != product(to))
+    return std::nullopt;
+  const size_t axes = from.size() - 2;
+  Indices moved = unflatten(offset_of(std::span(at).first(axes), dense_strides(from.first(axes))),
+                            to.first(to.size() - 2));
+  moved.insert(moved.end(), at.end() - 2, at.end());
+  return moved;
+}
+
 /// An element of a tensor, in terms of the counters of the attention's scores.
 struct Element {
   const Value* value;
   Indices at;
 
-  /// The same element before any Reshapes, if nothing else reads it on the way.
+  /// The same element before any Reshapes of the batch, if nothing else reads it on the way.
   [[nodiscard]] std::optional<Element> origin() const {
     if (value->only_user() == nullptr || value->producer == nullptr) return std::nullopt;
     if (made_by<ops::Reshape>(value) == nullptr) return *this;
     const Value* input = value->producer->inputs[0];
-    return Element{input, unflatten(offset_of(at, dense_strides(value->shape())), input->shape())}.origin();
+    const std::optional<Indices> before = in_other_batch(at, value->shape(), input->shape());
+    return before ? Element{input, *before}.origin() : std::nullopt;
   }
 
-  /// Whether it is the same matrix element as in `scores`, however the batch is divided into axes.
   [[nodiscard]] bool keeps_place_in(const Shape& scores) const {
-    const Shape& shape = value->shape();
-    return shape.size() >= 2 && std::ranges::equal(std::span(shape).last(2), std::span(scores).last(2)) &&
-           product(shape) == product(scores) &&
-           at == unflatten(offset_of(counters(scores), dense_strides(scores)), shape);
+    return at == in_other_batch(counters(scores), scores, value->shape());
   }
 };
 
@@ -116,7 +126,7 @@ Value* fuse_attention(const Site& site) {
   add_origins(parts.origins, softmax.origins);
   Fusion fusion(parts);
   const Expr stored = as_stored(first.op.as<ops::MatMul>()->product.epilogue, products.value->dtype());
-  const Expr placed = fusion.adopt(stored.at(products.at), first);
+  Expr placed = fusion.adopt(stored.at(products.at), first);
   const ops::Attention attention = {
       .score = fusion.replace_loads(fusion.adopt(scores, softmax), loaded,
                                     [&](const Expr& /*load*/) { return placed; }),

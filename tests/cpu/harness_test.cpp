@@ -36,7 +36,7 @@ TEST(Harness, FindsWritesToPadding) { EXPECT_THAT(verdict_on_copying(4), HasSubs
 
 TEST(Harness, EveryCaseHasItsOwnNameAndAnAnswer) {
   std::set<std::string> names;
-  for (const TacticCase& test : tactic_cases(true)) {
+  for (const TacticCase& test : gpu_tactic_cases()) {
     EXPECT_TRUE(names.insert(test.name).second) << test.name;
     const Trial trial(test.problem, test.sizes.back());
     EXPECT_FALSE(trial.check([](auto&&...) {})) << test.name;

@@ -66,7 +66,7 @@ class CpuTactics : public ::testing::TestWithParam<TacticCase> {};
 
 TEST_P(CpuTactics, MatchTheReference) { check_every_offer(GetParam()); }
 
-INSTANTIATE_TEST_SUITE_P(, CpuTactics, ::testing::ValuesIn(testing::tactic_cases(true)),
+INSTANTIATE_TEST_SUITE_P(, CpuTactics, ::testing::ValuesIn(testing::tactic_cases()),
                          [](const auto& test) { return test.param.name; });
 
 /// A 1x1 convolution whose first filter's sums are all NaN.

@@ -66,15 +66,16 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
   if (!compiler) GTEST_SKIP() << "skipped: .venv/" << folder << " is missing; `make test` installs it";
   Target target = target_named(architecture);
   target.nvrtc = compiler->version();
-  static const std::vector<testing::TacticCase> cases = testing::tactic_cases(true);
+  static const std::vector<testing::TacticCase> cases = testing::gpu_tactic_cases();
   const char* const asked = std::getenv("CAMSHAFT_TEST_OFFERS");
   const std::vector<Sample> samples = samples_for(target, cases, asked != nullptr ? std::stoul(asked) : 2);
 
   std::set<std::string> families;
   for (const Sample& sample : samples) families.insert(sample.tactic);
-  std::set<std::string> expected = {"loops",       "window",     "plain",      "stem",      "mma",
-                                    "sort",        "scan",       "scatter",    "suppress",  "roi_align",
-                                    "determinant", "recurrence", "delta_rule", "histogram", "stencil"};
+  std::set<std::string> expected = {"loops",      "window",    "plain",       "stem",
+                                    "mma",        "sort",      "scan",        "scatter",
+                                    "suppress",   "roi_align", "determinant", "recurrence",
+                                    "delta_rule", "histogram", "stencil",     "attention"};
   if (target.sm == 90) expected.insert("wgmma");
   EXPECT_EQ(families, expected);
 

@@ -47,7 +47,7 @@ Attempt one_good_offer(const TacticCase& test, const Target& target, bool runner
 class Tactics : public DeviceTest, public ::testing::WithParamInterface<std::string> {
  protected:
   static std::vector<TacticCase> cases_of_family() {
-    std::vector<TacticCase> cases = testing::tactic_cases(true);
+    std::vector<TacticCase> cases = testing::gpu_tactic_cases();
     const std::string only = environment("CAMSHAFT_TEST_CASE");
     std::erase_if(cases, [&](const TacticCase& test) {
       return !test.name.starts_with(GetParam()) || test.name.find(only) == std::string::npos;

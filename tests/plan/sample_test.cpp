@@ -30,7 +30,7 @@ TEST(Samples, KeepTheLayoutAndCutImagesBeforeRows) {
 
 TEST(Samples, OfEveryTacticCaseAreSoundProblems) {
   int sampled = 0;
-  for (const TacticCase& each : tactic_cases(true)) {
+  for (const TacticCase& each : gpu_tactic_cases()) {
     SCOPED_TRACE(each.name);
     const size_t room = plan::trial_bytes(each.problem) * 3 / 4;
     const std::optional<plan::Problem> sample = plan::sample_within(each.problem, room);

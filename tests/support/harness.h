@@ -44,8 +44,9 @@ struct TacticCase {
   std::vector<Sizes> sizes = {{}};
 };
 
-/// Maps, reductions, pools, convolutions and products in many types and layouts. Those that multiply in FP16
-/// are left out unless asked for.
-std::vector<TacticCase> tactic_cases(bool with_fp16_products);
+/// What both back ends run, in many types and layouts.
+std::vector<TacticCase> tactic_cases();
+/// Those, and the fusions that are made only for a GPU.
+std::vector<TacticCase> gpu_tactic_cases();
 
 }  // namespace camshaft::testing

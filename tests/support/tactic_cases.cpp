@@ -50,7 +50,7 @@ ops::Window square(int64_t size, int64_t stride, int64_t dilation, size_t rank) 
   return window;
 }
 
-std::vector<TacticCase> tactic_cases(bool with_fp16_products) {
+std::vector<TacticCase> tactic_cases() {
   Cases cases;
   add_map_cases(cases);
   add_small_type_cases(cases);
@@ -62,10 +62,13 @@ std::vector<TacticCase> tactic_cases(bool with_fp16_products) {
   add_rare_product_cases(cases);
   add_quantized_cases(cases);
   add_product_cases(cases, DType::f32);
-  if (with_fp16_products) {
-    add_product_cases(cases, DType::f16);
-    add_attention_cases(cases);
-  }
+  add_product_cases(cases, DType::f16);
+  return cases;
+}
+
+std::vector<TacticCase> gpu_tactic_cases() {
+  Cases cases = tactic_cases();
+  add_attention_cases(cases);
   return cases;
 }
 
