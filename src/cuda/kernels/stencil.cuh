@@ -99,10 +99,11 @@ __forceinline__ void fetch(const Arguments& args, const Tile& tile, int channel,
 
 /// Takes `kLinesAtOnce` lines of taps in each trip, which keeps the code within the instruction cache.
 template <class F>
-__forceinline__ void sum_patch(f32 (&sums)[F::kPatchRows][kRun], const f32* corner, const f32* weights) {
+__forceinline__ void sum_patch(f32 (&sums)[F::kTallest][kRun], int patch_rows, const f32* corner,
+                               const f32* weights) {
   constexpr int kLine = ceil_div(F::kTapsX, kRun) * kRun;
   constexpr int kSpan = ceil_div(F::kTapsX + kRun - 1, kRun) * kRun;
-  constexpr int kRows = F::kPatchRows + F::kLinesAtOnce - 1;
+  constexpr int kRows = F::kTallest + F::kLinesAtOnce - 1;
 #pragma unroll 1
   for (int first = 0; first < F::kTapsY; first += F::kLinesAtOnce) {
     Run<f32, kLine> lines[F::kLinesAtOnce];
@@ -121,29 +122,56 @@ __forceinline__ void sum_patch(f32 (&sums)[F::kPatchRows][kRun], const f32* corn
       for (int tap = 0; tap < F::kTapsX; ++tap) {
 #pragma unroll
         for (int line = 0; line < F::kLinesAtOnce; ++line) {
-          if (row < line || row - line >= F::kPatchRows) continue;
+          if (row < line || row - line >= F::kShortest) continue;
 #pragma unroll
           for (int lane = 0; lane < kRun; ++lane)
             sums[row - line][lane] = fmaf(pixels[row][tap + lane], lines[line][tap], sums[row - line][lane]);
         }
       }
     }
+#pragma unroll
+    for (int row = F::kShortest; row < F::kTallest; ++row) {
+      if (row >= patch_rows) break;
+#pragma unroll
+      for (int i = 0; i < F::kLinesAtOnce * F::kTapsX * kRun; ++i) {
+        const int line = i / kRun / F::kTapsX;
+        const int tap = i / kRun % F::kTapsX;
+        sums[row][i % kRun] = fmaf(pixels[row + line][tap + i % kRun], lines[line][tap], sums[row][i % kRun]);
+      }
+    }
   }
 }
 
-/// `place` is the run's in a plane of totals.
-template <int kTotal, int kEnd>
-__forceinline__ void add_to_totals(const Arguments& args, const f32 (&sums)[kRun], const f32* parameters,
-                                   int place) {
-  if constexpr (kTotal < kEnd) {
+template <class F, int kTotal = F::kFirstTotal>
+__forceinline__ void add_to_totals(const Arguments& args, const f32 (&sums)[F::kTallest][kRun],
+                                   const f32* parameters, int top, int run) {
+  if constexpr (kTotal < F::kEndTotal) {
     using T = Total<kTotal>;
-    const auto earlier = load_run<kRun, 16>(growing_total<kTotal>(args) + place);
-    f32 totals[kRun];
+    const int first_row = top - F::kLeadY;
+    const int own_run = run - F::kLeadX / kRun;
+    if (u32(own_run) >= ceil_div(kTileColumns + F::kLeadX % kRun, kRun)) return;
+    f32* const corner = growing_total<kTotal>(args) + (first_row * kTotalPitch + own_run * kRun);
+    const auto is_in_tile = [&](int row) { return row < F::kPatchRows && u32(first_row + row) < kTileRows; };
+    // A load cannot overtake a store, so a few go first.
+    constexpr int kBatch = 4;
 #pragma unroll
-    for (int lane = 0; lane < kRun; ++lane)
-      totals[lane] = T::join(earlier[lane], T::element(Terms{sums[lane], parameters}));
-    store_run<16>(growing_total<kTotal>(args) + place, totals);
-    add_to_totals<kTotal + 1, kEnd>(args, sums, parameters, place);
+    for (int first = 0; first < F::kPatchRows; first += kBatch) {
+      Run<f32, kRun> earlier[kBatch];
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (is_in_tile(first + i)) earlier[i] = load_run<kRun, 16>(corner + (first + i) * kTotalPitch);
+      }
+#pragma unroll
+      for (int i = 0; i < kBatch; ++i) {
+        if (!is_in_tile(first + i)) continue;
+        f32 totals[kRun];
+#pragma unroll
+        for (int lane = 0; lane < kRun; ++lane)
+          totals[lane] = T::join(earlier[i][lane], T::element(Terms{sums[first + i][lane], parameters}));
+        store_run<16>(corner + (first + i) * kTotalPitch, totals);
+      }
+    }
+    add_to_totals<F, kTotal + 1>(args, sums, parameters, top, run);
   }
 }
 
@@ -168,17 +196,11 @@ __forceinline__ void store_output(const Arguments& args, const Tile& tile, int c
   }
 }
 
-/// Hands one run of sums on: to the totals, and to the next filter or the output.
+/// Hands one run of sums on to the next filter or the output.
 template <class F>
 __forceinline__ void finish_run(const Arguments& args, const Tile& tile, int channel, int row, int run,
                                 const f32 (&sums)[kRun], f32* to) {
   const f32* const parameters = table_row(channel) + F::kParameters;
-  const int total_row = row - F::kLeadY;
-  const int total_run = run - F::kLeadX / kRun;
-  if (u32(total_row) < kTileRows && u32(total_run) < ceil_div(kTileColumns + F::kLeadX % kRun, kRun))
-    add_to_totals<F::kFirstTotal, F::kEndTotal>(args, sums, parameters,
-                                                total_row * kTotalPitch + total_run * kRun);
-
   f32 values[kRun];
 #pragma unroll
   for (int lane = 0; lane < kRun; ++lane) values[lane] = F::step(Terms{sums[lane], parameters});
@@ -218,9 +240,11 @@ template <class Like>
 __forceinline__ void run_filter(const Arguments& args, const Tile& tile, int number, int channel,
                                 const f32* from, f32* to) {
   int patches = 0;
+  int patch_rows = 0;
   int weights = 0;
   with_filter(number, [&]<class F>(F) {
     patches = ceil_div(F::kRows, F::kPatchRows) * F::kRuns;
+    patch_rows = F::kPatchRows;
     weights = F::kWeights;
   });
 #pragma unroll 1
@@ -229,14 +253,15 @@ __forceinline__ void run_filter(const Arguments& args, const Tile& tile, int num
     int top = 0;
     int run = 0;
     with_filter(number, [&]<class F>(F) {
-      top = patch / F::kRuns * Like::kPatchRows;
+      top = patch / F::kRuns * F::kPatchRows;
       run = patch % F::kRuns;
     });
-    f32 sums[Like::kPatchRows][kRun] = {};
-    sum_patch<Like>(sums, from + top * kPitch + run * kRun, table_row(channel) + weights);
+    f32 sums[Like::kTallest][kRun] = {};
+    sum_patch<Like>(sums, patch_rows, from + top * kPitch + run * kRun, table_row(channel) + weights);
     with_filter(number, [&]<class F>(F) {
       if constexpr (F::kLike == Like::kLike) {
         if (patch != first + threadIdx.x) return;
+        add_to_totals<F>(args, sums, table_row(channel) + F::kParameters, top, run);
 #pragma unroll
         for (int row = 0; row < F::kPatchRows; ++row)
           finish_run<F>(args, tile, channel, top + row, run, sums[row], to);

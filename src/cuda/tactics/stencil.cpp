@@ -10,6 +10,8 @@ namespace {
 
 using ops::Stencil;
 
+constexpr int64_t longest_stencil_side = 160;
+
 Dim stencil_tiles_of(const Problem& problem, const StencilConfig& config) {
   const Shape& shape = problem.output.shape();
   const Dim layers = problem.op.as<Stencil>()->planes.empty() ? shape[0] * shape[1] : shape[0];
@@ -114,6 +116,8 @@ class StencilWriter {
     member("Rows", tile.rows);
     member("Runs", tile.runs);
     member("PatchRows", tile.patch_rows);
+    member("Shortest", tile.shortest);
+    member("Tallest", tile.tallest);
     member("LinesAtOnce", tile.lines_at_once);
     member("Like", tile.like);
     member("Weights", column);
@@ -175,24 +179,31 @@ double stencil_cycles(const Problem& problem, const StencilConfig& config, const
   // Only another block can hide the wait for a chain's first channel.
   const double waits = chains * (cost::load_latency + 4 * tile.buffer_floats / cost::memory_bytes_per_cycle);
   const double one = channels * cost::overlapped(tile.cycles, traffic) + waits / config.blocks;
+  // Large frames are judged by the row, so that the tuner's sample of their rows gets the same offers.
+  const Shape& shape = problem.output.shape();
   const int64_t tiles = std::max<int64_t>(problem.at_usual(stencil_tiles_of(problem, config)), 1);
-  return cost::blocks_on_busiest(tiles, target) * one;
+  const int64_t rows = problem.at_usual(shape[2]);
+  constexpr int64_t many_pixels = 1 << 14;  // For each multiprocessor.
+  if (rows < 2 * longest_stencil_side ||
+      rows * problem.at_usual(shape[3]) < many_pixels * target.multiprocessors)
+    return cost::blocks_on_busiest(tiles, target) * one;
+  return static_cast<double>(tiles * rows) / static_cast<double>(round_up(rows, config.rows)) /
+         target.multiprocessors * one;
 }
 
 /// The most promising few sizes of tile for the rest of `config`, with their cycles.
 std::vector<std::pair<double, StencilConfig>> best_stencil_tiles(const Problem& problem, StencilConfig config,
                                                                  const Target& target) {
-  constexpr int longest_side = 160;
-  constexpr size_t few = 2;
+  constexpr size_t few = 4;
   const auto stages = problem.op.as<Stencil>()->stages();
   const auto side = [&](int axis) {
     const Dim& extent = problem.output.shape()[axis];
     return std::clamp<int64_t>(round_up(problem.at_usual(extent), 8), extent.is_constant() ? 8 : 32,
-                               longest_side);
+                               longest_stencil_side);
   };
   std::vector<std::pair<double, StencilConfig>> best;
-  for (config.rows = 8; config.rows <= side(2); config.rows += 4) {
-    for (config.columns = 8; config.columns <= side(3); config.columns += 8) {
+  for (config.rows = 8; config.rows <= side(2); config.rows += 2) {
+    for (config.columns = 8; config.columns <= side(3); config.columns += 4) {
       const StencilTile tile(stages, config);
       if (tile.shared_bytes > target.shared_for_each_of(config.blocks)) break;
       best.emplace_back(stencil_cycles(problem, config, tile, target), config);
@@ -211,7 +222,7 @@ Offers offer_stencil(const Problem& problem, const Target& target) {
   Offers offers;
   for (const bool on_chip : {true, false}) {
     if (!on_chip && stencil->planes.empty()) break;
-    for (const auto& [threads, blocks] : {std::pair(512, 1), {640, 1}, {256, 2}}) {
+    for (const auto& [threads, blocks] : {std::pair(512, 1), {256, 2}}) {
       const StencilConfig rest = {0, 0, threads, blocks, on_chip};
       for (const auto& [cycles, config] : best_stencil_tiles(problem, rest, target)) {
         offers.add(config.str(), cost::microseconds(cycles), [&problem, target, config = config] {

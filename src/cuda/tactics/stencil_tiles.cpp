@@ -1,6 +1,5 @@
 #include "cuda/tactics/stencil_tiles.h"
 
-#include <map>
 #include <ranges>
 
 #include "base/numeric.h"
@@ -21,59 +20,72 @@ int runs_read_by(const FilterTile& tile) {
 
 /// The last patches may overhang what the filter has to compute.
 int rows_read_by(const FilterTile& tile) {
-  return round_up(tile.rows, tile.patch_rows) + static_cast<int>(tile.stage.filter->window[0].size) - 1;
+  return round_up(tile.rows, tile.patch_rows) + tile.tallest - tile.patch_rows +
+         static_cast<int>(tile.stage.filter->window[0].size) - 1;
 }
 
-double cycles_of_patches(const FilterTile& tile, const StencilConfig& config) {
+double cycles_of_patches(const FilterTile& tile, int pitch, const StencilConfig& config) {
   const Stencil::Filter& filter = *tile.stage.filter;
   const int64_t taps = filter.window[0].size * filter.window[1].size;
   const int64_t trips = filter.window[0].size / tile.lines_at_once;
-  const int64_t pixel_loads = trips * (tile.patch_rows + tile.lines_at_once - 1) *
+  const int64_t pixel_loads = trips * (tile.tallest + tile.lines_at_once - 1) *
                               ceil_div(filter.window[1].size + stencil_run - 1, stencil_run);
   const int64_t weight_loads = filter.weight_columns() / stencil_run;
   const int64_t finishing = tile.patch_rows * (2 + 8 * std::ssize(filter.totals));
   const int64_t instructions =
       taps * tile.patch_rows * stencil_run + pixel_loads + weight_loads + taps + 8 * trips + finishing + 70;
-  const int64_t shared_cycles = 4 * (4 * pixel_loads + weight_loads + finishing / 2);
+  // Eight threads load at once. Where they pass from one row of patches to the next, their banks may clash.
+  const bool clashes = tile.runs % 8 != 0 && (tile.patch_rows * pitch / stencil_run - tile.runs) % 8 != 0;
+  const int64_t shared_cycles = 4 * ((clashes ? 5 : 4) * pixel_loads + weight_loads + finishing / 2);
 
-  // Only a trip that loads this many pixels gets uniform weights, and not all if totals are in memory.
+  // Only a trip that loads this many pixels gets uniform weights and only with totals on chip.
   constexpr int64_t many_pixels = 96;
   const bool is_uniform = pixel_loads / trips * stencil_run >= many_pixels;
-  const double bank_waits = !is_uniform ? 1.4 : config.totals_on_chip ? 1 : 1.2;
+  const double bank_waits = is_uniform && config.totals_on_chip ? 1 : 1.3;
 
   const int patches = ceil_div(tile.rows, tile.patch_rows) * tile.runs;
   const int rounds = ceil_div(patches, issuing_threads);
-  // A warp that has its scheduler to itself cannot hide its own loads.
-  const bool ends_alone = config.blocks == 1 && (rounds - 1) % (config.threads / issuing_threads) == 0;
+  // The last warp of a scheduler has nothing to hide its loads behind, least of all if it began alone.
+  const bool ends_alone = (rounds - 1) % (config.threads / issuing_threads) == 0;
+  const double tail = (ends_alone ? 0.5 : 0.25) / config.blocks;
   constexpr double barrier_cycles = 200;
-  return (rounds + (ends_alone ? 0.3 : 0)) * cost::overlapped(bank_waits * static_cast<double>(instructions),
-                                                              static_cast<double>(shared_cycles)) +
+  return (rounds + tail) * cost::overlapped(bank_waits * static_cast<double>(instructions),
+                                            static_cast<double>(shared_cycles)) +
          barrier_cycles / config.blocks;
 }
 
-/// Gives filters with the same taps the patch that suits them best together.
-void choose_patches(std::span<FilterTile* const> alike, const StencilConfig& config) {
-  // Beyond these, a trip's weights or its pixels would not fit the registers.
-  constexpr int64_t most_weights = 28;
-  constexpr int64_t most_pixels = 120;
-  const ops::Window& window = alike.front()->stage.filter->window;
-  int lines_at_once = 1;
-  for (int lines = 2; lines * window[1].size <= most_weights; ++lines) {
-    if (window[0].size % lines == 0) lines_at_once = lines;
+/// The first filter with some taps sets the tallest patch. Those after it are `like` it, and may take shorter
+/// ones.
+void choose_patch(FilterTile& tile, const FilterTile& like, int pitch, const StencilConfig& config) {
+  // The registers that a trip's weights may take, its pixels, and those that wait for the optional rows.
+  constexpr int most_weights = 28;
+  constexpr int most_pixels = 120;
+  constexpr int most_waiting = 48;
+  constexpr int most_rows = 8;
+  const auto lines = static_cast<int>(tile.stage.filter->window[0].size);
+  const auto taps = static_cast<int>(tile.stage.filter->window[1].size);
+  tile.lines_at_once = 1;
+  for (int count = 2; count * taps <= most_weights; ++count) {
+    if (lines % count == 0) tile.lines_at_once = count;
   }
-  const int64_t span = round_up(window[1].size + stencil_run - 1, stencil_run);
-  const int64_t tallest = std::clamp<int64_t>(most_pixels / span - lines_at_once + 1, 1, 8);
-
-  const auto cycles_with = [&](int patch_rows) {
-    double cycles = 0;
-    for (FilterTile* tile : alike) {
-      tile->lines_at_once = lines_at_once;
-      tile->patch_rows = patch_rows;
-      cycles += tile->cycles = cycles_of_patches(*tile, config);
-    }
-    return cycles;
+  const auto rows_within = [&](int registers) {
+    return std::max(registers / round_up(taps + stencil_run - 1, stencil_run) - tile.lines_at_once + 1, 0);
   };
-  cycles_with(std::ranges::min(std::views::iota(1, static_cast<int>(tallest) + 1), {}, cycles_with));
+  const bool is_first = &tile == &like;
+  const int most = is_first ? std::clamp(rows_within(most_pixels), 1, most_rows) : like.tallest;
+  const int least = is_first ? 1 : std::max(most - rows_within(most_waiting), 1);
+  const auto cycles_with = [&](int patch_rows) {
+    tile.patch_rows = patch_rows;
+    tile.tallest = is_first ? patch_rows : most;
+    return cycles_of_patches(tile, pitch, config);
+  };
+  tile.cycles = cycles_with(std::ranges::min(std::views::iota(least, most + 1), {}, cycles_with));
+}
+
+bool have_same_taps(const FilterTile& a, const FilterTile& b) {
+  const ops::Window& first = a.stage.filter->window;
+  const ops::Window& second = b.stage.filter->window;
+  return first[0].size == second[0].size && first[1].size == second[1].size;
 }
 
 }  // namespace
@@ -104,19 +116,15 @@ StencilTile::StencilTile(const std::vector<std::vector<Stencil::Stage>>& stages,
     most_totals = std::max(most_totals, totals);
   }
 
-  std::map<std::pair<int64_t, int64_t>, std::vector<FilterTile*>> by_taps;
-  for (FilterTile& tile : filters) {
-    const ops::Window& window = tile.stage.filter->window;
-    std::vector<FilterTile*>& alike = by_taps[{window[0].size, window[1].size}];
-    alike.push_back(&tile);
-    tile.like = static_cast<int>(alike.front() - filters.data());
-  }
-  for (const auto& [taps, alike] : by_taps) choose_patches(alike, config);
-
+  for (const FilterTile& tile : filters) pitch = std::max(pitch, runs_read_by(tile) * stencil_run);
   int rows = 0;
-  for (const FilterTile& tile : filters) {
+  for (FilterTile& tile : filters) {
+    while (!have_same_taps(filters[tile.like], tile)) ++tile.like;
+    FilterTile& like = filters[tile.like];
+    choose_patch(tile, like, pitch, config);
+    tile.shortest = tile.patch_rows;
+    like.shortest = std::min(like.shortest, tile.patch_rows);
     rows = std::max(rows, rows_read_by(tile));
-    pitch = std::max(pitch, runs_read_by(tile) * stencil_run);
     cycles += tile.cycles;
   }
   buffer_floats = rows * pitch;

@@ -24,6 +24,7 @@ struct FilterTile {
   int like;             // The first filter with the same taps.
   int rows, runs;       // Of what it computes.
   int patch_rows;
+  int shortest, tallest;  // Of the patches of the filters that are like it.
   int lines_at_once;
   double cycles;
 };
