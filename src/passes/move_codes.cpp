@@ -73,7 +73,7 @@ Value* pick_codes(const Site& site, const Node& map, const Picking& picking, Val
   return builder.map({codes->dtype(), shape}, [&](ops::Operands& in, const Indices& /*at*/) {
     std::vector<Expr> indices;
     for (const Expr& index : picking.load.operands()) indices.push_back(loaded_through(in, index, map));
-    const Expr code = in.load(codes, indices);
+    Expr code = in.load(codes, indices);
     const bool load_suffices =
         number_of(zero) == 0 && picking.is_kept == inside(picking.load.operands(), codes->shape());
     if (!picking.fills_zeros() || load_suffices) return code;
@@ -83,8 +83,8 @@ Value* pick_codes(const Site& site, const Node& map, const Picking& picking, Val
 
 /// The site's view, Concat or Pool, or one upstream of it, over codes.
 Value* move_codes(const Site& site, const Node& mover, std::vector<Value*> codes) {
-  const Expr result = Expr::result(0, codes[0]->dtype());
-  const Op op = mover.op.with_expressions([&](const Expr& /*epilogue*/) { return result; });
+  const Op op =
+      mover.op.with_expressions([&](const Expr& /*epilogue*/) { return Expr::result(0, codes[0]->dtype()); });
   return ops::Builder(site.graph(), mover.origins, &site.node()).add(op, std::move(codes));
 }
 
@@ -126,8 +126,8 @@ std::vector<Value*> closed_family(Value* start, std::vector<bool>& seen) {
   };
   admit(start);
   bool is_closed = true;
-  for (size_t k = 0; k < family.size(); ++k) {
-    const Value* value = family[k];
+  for (size_t visited = 0; visited < family.size();) {
+    const Value* value = family[visited++];
     is_closed = is_closed && value->output_uses == 0 && value->dtype() == start->dtype();
     if (const auto* quantize = made_by<ops::Quantize>(value)) {
       is_closed = is_closed && quantize->grid.zero.constant();
