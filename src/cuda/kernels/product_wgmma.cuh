@@ -129,12 +129,13 @@ __forceinline__ void feed_left(const Arguments& args, Shared& shared, const Work
 #pragma unroll 1
     for (int step = 0; step < work.steps; ++step, cursor.advance(), advance(args, tap)) {
       char* const to = shared.stages[cursor.stage].left;
+      const int channel = kOverlaps ? smaller(tap.channel, args.channels - kTileK) : tap.channel;
       Barrier& full = claim(shared, cursor, kLeftBytes);
       if constexpr (kGathers) {
-        copy_patches(to, args.a_map, tile.inner * args.channels + tap.channel, corner.x, corner.y,
-                     corner.image, tap.x, tap.y, full);
+        copy_patches(to, args.a_map, tile.inner * args.channels + channel, corner.x, corner.y, corner.image,
+                     tap.x, tap.y, full);
       } else {
-        copy_box(to, args.a_map, tap.channel, tile.row, args.a_inner_stride ? tile.inner : 0,
+        copy_box(to, args.a_map, channel, tile.row, args.a_inner_stride ? tile.inner : 0,
                  args.a_outer_stride ? tile.outer : 0, full);
       }
     }
@@ -164,7 +165,8 @@ __forceinline__ void multiply_slices(Sums& sums, u64 left, u64 right) {
   commit_wgmmas();
 }
 
-/// Multiplies the work's stages, at least one. Each tap's last has channels in only `kLastSlices` slices.
+/// Multiplies the work's stages, at least one. Each tap's last has channels in only `kLastSlices` slices: its
+/// first, or its last if it overlaps the step before.
 __forceinline__ void multiply(const Arguments& args, Shared& shared, Sums& sums, int group, Cursor cursor,
                               const Work& work) {
   const int steps_per_tap = args.tap_depth / kTileK;
@@ -184,7 +186,8 @@ __forceinline__ void multiply(const Arguments& args, Shared& shared, Sums& sums,
     if (kLastSlices == kSlices || --left_in_tap > 0) {
       multiply_slices<kSlices>(sums, left, right);
     } else {
-      multiply_slices<kLastSlices>(sums, left, right);
+      constexpr int kSkipped = kOverlaps ? 2 * (kSlices - kLastSlices) : 0;
+      multiply_slices<kLastSlices>(sums, left + kSkipped, right + kSkipped);
       left_in_tap = steps_per_tap;
     }
     if constexpr (kWraps) {

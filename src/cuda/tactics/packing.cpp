@@ -24,6 +24,16 @@ Tensor filters_by_depth(const Gemm& gemm, DType dtype, int tap_unit, int64_t dep
   return result;
 }
 
+/// Swaps each tap's last channels with the zeros that pad them to a unit.
+void move_last_channels_back(Tensor& filters, int64_t channels, int unit) {
+  const size_t width = size_of(filters.dtype());
+  const int64_t tap_depth = round_up(channels, unit);
+  for (int64_t end = tap_depth; end <= filters.size(); end += tap_depth) {
+    std::byte* const last_unit = filters.data() + (end - unit) * width;
+    std::rotate(last_unit, last_unit + channels % unit * width, last_unit + unit * width);
+  }
+}
+
 /// Tensor cores would truncate.
 void round_to_tf32(float& value) {
   if (std::isfinite(value))
@@ -57,10 +67,11 @@ int column_in_slot(int slot, int lanes) {
   return slot - within + within % 8 / 2 * lanes + within / 8 * 2 + within % 2;
 }
 
-Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes) {
+Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes, bool overlaps) {
   using Chunk = std::array<std::byte, 16>;
   const int64_t steps = gemm.step_count(tile, tap_unit).value();
-  const Tensor filters = filters_by_depth(gemm, gemm.right_type(), tap_unit, steps * tile.depth);
+  Tensor filters = filters_by_depth(gemm, gemm.right_type(), tap_unit, steps * tile.depth);
+  if (overlaps) move_last_channels_back(filters, gemm.channels.value(), tap_unit);
   const Panels panels(gemm, tile);
   Tensor packed(filters.dtype(), {panels.count(), steps, tile.columns, tile.depth});
 

@@ -8,8 +8,10 @@ namespace camshaft::cuda {
 /// The column of a tile that the `slot`-th of a tensor-core fragment stands for. See kernels/fragments.cuh.
 int column_in_slot(int slot, int lanes);
 
-/// `[panel][step][slot][depth]`, each step's tile swizzled as it will lie in shared memory.
-Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes);
+/// `[panel][step][slot][depth]`, each step's tile swizzled as it will lie in shared memory. With
+/// `overlaps`, the channels of each tap's last unit lie at its end.
+Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes,
+                             bool overlaps = false);
 
 /// `[panel][depth][column]` in the type of the sums, rounded to the product's operand type.
 Tensor pack_for_plain(const Gemm& gemm, const Tile& tile, int tap_unit);

@@ -68,6 +68,15 @@ struct WgmmaConfig {
   }
 };
 
+/// The copy engine is several times slower on a row that it has to fill up with zeros. So where a tap's
+/// channels do not fill its last step, that step can start early and repeat channels, for which the weights
+/// are zero. Floats must skip whole slices instead, since infinity times zero is NaN.
+bool overlaps_last_step(const Gemm& gemm, int depth) {
+  if (!gemm.packed || gemm.channels.value() < depth) return false;
+  const int64_t bytes = gemm.channels.value() % depth * gemm.factor_bytes();
+  return bytes > 0 && bytes % (is_float(gemm.product.operands) ? slice_bytes : 16) == 0;
+}
+
 Dim last_corner(const ops::WindowAxis& axis) { return axis.pad_after - (axis.span() - 1); }
 
 std::optional<plan::Decline> copy_engine_objection(const Gemm& gemm) {
@@ -143,8 +152,10 @@ double estimate(const WgmmaConfig& config, const Gemm& gemm, const Target& targe
   // A narrow `wgmma` waits for shared memory, not for the tensor cores.
   const double slices = std::ceil(channels * gemm.factor_bytes() / slice_bytes) / std::ceil(channels / depth);
   const double multiply = rows / 64.0 * slices * std::max(columns / 2.0, 16 + columns / 4.0);
-  const double load =
-      std::max((rows * filled_bytes + columns * config.row_bytes) / cost::l2_bytes_per_cycle, rows * 1.7);
+  const bool fills_up = gemm.usual(gemm.channels) % depth != 0 && !overlaps_last_step(gemm, depth);
+  const double cycles_per_row = 1.7 + (fills_up ? 5 / std::ceil(channels / depth) : 0);
+  const double load = std::max((rows * filled_bytes + columns * config.row_bytes) / cost::l2_bytes_per_cycle,
+                               rows * cycles_per_row);
   const double main_loop = steps * (std::max(cost::overlapped(multiply, load), 140 / resident) + 30);
   const double exchange = config.split > 1 ? rows * columns / 3.8 + 100 * config.split : 0;
   const double epilogue = rows * columns / 17.0 / config.split + exchange;
@@ -217,6 +228,7 @@ int64_t last_slices(const Gemm& gemm, int depth) {
 
 Kernel make_kernel(const Gemm& gemm, const WgmmaConfig& config, int multiprocessors) {
   const Tile tile = config.tile;
+  const bool overlaps = overlaps_last_step(gemm, tile.depth);
   KernelWriter writer(*gemm.problem, "product_wgmma");
   writer.constant("kGroups", config.crew.groups);
   writer.constant("kBlocksPerSm", config.crew.blocks_per_sm);
@@ -224,6 +236,7 @@ Kernel make_kernel(const Gemm& gemm, const WgmmaConfig& config, int multiprocess
   writer.constant("kSplit", config.split);
   writer.flag("kTakeTurns", config.crew.take_turns);
   writer.flag("kPersistent", config.persistent);
+  writer.flag("kOverlaps", overlaps);
   writer.flag("kWraps", config.wraps);
   writer.flag("kFetchEarly", config.fetch_early);
   writer.flag("kMoveRegisters", config.moves_registers);
@@ -235,7 +248,7 @@ Kernel make_kernel(const Gemm& gemm, const WgmmaConfig& config, int multiprocess
   writer.tensor_map("a_map", left_map(gemm, tile));
   if (gemm.packed) {
     writer.prepared("b", gemm.right_type(),
-                    [=] { return pack_for_tensor_cores(gemm, tile, tile.depth, config.lanes); });
+                    [=] { return pack_for_tensor_cores(gemm, tile, tile.depth, config.lanes, overlaps); });
   } else {
     writer.absent("b", gemm.right_type());
     writer.tensor_map("b_map", matrix_map(1, gemm, gemm.output.columns, gemm.right_column_stride,
@@ -255,7 +268,8 @@ bool suits_channels(int depth, const Gemm& gemm) {
   if (gemm.gathers && gemm.grouped && channels % depth != 0) return false;
   const int row_bytes = depth * gemm.factor_bytes();
   if (row_bytes > slice_bytes && channels <= depth / 2) return false;
-  return row_bytes == 128 || round_up(channels, depth) < round_up(channels, 2L * depth);
+  return row_bytes == 128 || (overlaps_last_step(gemm, depth) && channels < 2L * depth) ||
+         round_up(channels, depth) < round_up(channels, 2L * depth);
 }
 
 /// A width is worth trying if no narrower one covers the columns in as few tiles.
