@@ -145,23 +145,28 @@ Tensor table_of(const LinkGroup& group) {
   return table;
 }
 
+using ExprSet = std::unordered_set<Expr, Expr::Hash>;
+
+/// Whether an i64 is surely a whole number that f32 holds exactly, given the operands that are.
+bool is_small_integer(const Expr& expr, const ExprSet& small) {
+  constexpr double exact_below = 1 << 24;
+  if (const std::optional<Scalar> constant = expr.constant())
+    return std::abs(value_as<double>(*constant)) < exact_below;
+  const std::span<const Expr> operands = expr.operands();
+  if (expr.is_call(Fn::select)) return small.contains(operands[1]) && small.contains(operands[2]);
+  if (expr.kind() != Expr::Kind::cast) return false;
+  const bool keeps_value = expr.target() == DType::i32 || expr.target() == DType::i64;
+  return size_of(expr.target()) <= 2 || (keeps_value && small.contains(operands[0]));
+}
+
 /// Whether every value that `expr` can have survives a trip through an f32 plane.
 bool fits_a_plane(const Expr& expr) {
-  constexpr double exact_below = 1 << 24;
-  std::unordered_set<Expr, Expr::Hash> fitting;
-  for (const Expr& e : post_order(expr)) {
-    const auto fits = [&](size_t operand) { return fitting.contains(e.operands()[operand]); };
-    const bool is_cast = e.kind() == Expr::Kind::cast;
-    if (e.type() == DType::f32 || e.type() == DType::boolean ||
-        (e.type() == DType::i64 &&
-         ((e.constant() && std::abs(value_as<double>(*e.constant())) < exact_below) ||
-          (is_cast && size_of(e.target()) <= 2) ||
-          (is_cast && (e.target() == DType::i32 || e.target() == DType::i64) &&
-           !is_float(e.operands()[0].type()) && fits(0)) ||
-          (e.is_call(Fn::select) && fits(1) && fits(2)))))
-      fitting.insert(e);
+  ExprSet small;
+  for (const Expr& part : post_order(expr)) {
+    if (part.type() == DType::boolean || (part.type() == DType::i64 && is_small_integer(part, small)))
+      small.insert(part);
   }
-  return fitting.contains(expr);
+  return expr.type() == DType::f32 || small.contains(expr);
 }
 
 /// The nodes after a group's filters that its planes stand for.

@@ -38,7 +38,7 @@ double cycles_of_patches(const FilterTile& tile, int pitch, const StencilConfig&
   const bool clashes = tile.runs % 8 != 0 && (tile.patch_rows * pitch / stencil_run - tile.runs) % 8 != 0;
   const int64_t shared_cycles = 4 * ((clashes ? 5 : 4) * pixel_loads + weight_loads + finishing / 2);
 
-  // Only a trip that loads this many pixels gets uniform weights and only with totals on chip.
+  // Only a trip that loads this many pixels gets uniform weights, and only with totals on chip.
   constexpr int64_t many_pixels = 96;
   const bool is_uniform = pixel_loads / trips * stencil_run >= many_pixels;
   const double bank_waits = is_uniform && config.totals_on_chip ? 1 : 1.3;
