@@ -290,7 +290,7 @@ class Grammar {
         ->excludes(inputs);
     own(command).option(
         "--tolerance", "X",
-        "The largest relative error; by default 1e-4 in FP32, 5e-3 in FP16 and 0.1 in 8 bits",
+        "The largest relative error; by default 1e-4 in FP32, 5e-3 in FP16 and 0.1 if calibrated",
         [this](const std::string& text) { arguments_.tolerance = parse_number_within(text, 0, 1); });
     add_json(command);
   }

@@ -56,37 +56,58 @@ std::vector<DataSet> list_data_sets(const std::vector<fs::path>& folders) {
   return sets;
 }
 
-/// As in a model that came quantised, whatever the engine's precision.
 bool multiplies_in_8_bits(const StepInfo& step) {
   return (step.operation == "Conv" || step.operation == "MatMul") &&
          (step.precision == "int8" || step.precision == "fp8");
 }
 
-double default_tolerance(const Engine& engine, DType dtype) {
-  const Precision precision = engine.precision();
-  if (precision == Precision::int8 || precision == Precision::fp8 ||
-      std::ranges::any_of(engine.steps(), multiplies_in_8_bits))
-    return 1e-1;
+/// A model's own quantisation is part of what is expected, so only a calibrated engine may stray further.
+enum class Quantization : uint8_t { none, own, calibrated };
+
+Quantization quantization_of(const Engine& engine) {
+  if (std::ranges::none_of(engine.steps(), multiplies_in_8_bits)) return Quantization::none;
+  return engine.calibration_cache().empty() ? Quantization::own : Quantization::calibrated;
+}
+
+double default_tolerance(Precision precision, Quantization quantization, DType dtype) {
+  if (quantization == Quantization::calibrated) return 1e-1;
   if (precision == Precision::bf16 || dtype == DType::bf16) return 4e-2;  // Three bits fewer than FP16.
   return precision != Precision::fp32 || dtype == DType::f16 ? 5e-3 : 1e-4;
+}
+
+/// Why a sound 8-bit engine may miss the default tolerance.
+std::string_view excuse_for(Quantization quantization) {
+  switch (quantization) {
+    case Quantization::own:
+      return "; a quantised model's near ties may round either way, which --tolerance can allow for";
+    case Quantization::calibrated:
+      return "; inputs must be like the calibration data, and --max-error can lift sensitive layers";
+    default: return "";
+  }
 }
 
 /// Runs one engine, in one context, against any number of expected results.
 class Checker {
  public:
   Checker(const Engine& engine, const Arguments& arguments)
-      : engine_(engine), context_(engine.create_context()), arguments_(arguments) {}
+      : engine_(engine),
+        context_(engine.create_context()),
+        quantization_(quantization_of(engine)),
+        arguments_(arguments) {}
 
   void check(const Data& inputs, const Data& expected, const std::string& against) {
     const Data results = context_.run_data(inputs);
     std::optional<Data> again;
     for (const Port& port : engine_.outputs()) {
-      const double tolerance = arguments_.tolerance.value_or(default_tolerance(engine_, port.dtype));
+      const double tolerance =
+          arguments_.tolerance.value_or(default_tolerance(engine_.precision(), quantization_, port.dtype));
       Comparison& comparison =
           comparisons_.emplace_back(compare(results.at(port.name), expected.at(port.name), tolerance));
       comparison.output = port.name;
       comparison.against = against;
       if (comparison.passed()) continue;
+      if (!arguments_.tolerance && is_float(port.dtype) && comparison.error > tolerance)
+        comparison.fault += excuse_for(quantization_);
       if (!again) again = context_.run_data(inputs);
       if (!compare(again->at(port.name), results.at(port.name), 0).passed())
         comparison.fault +=
@@ -139,6 +160,7 @@ class Checker {
 
   Engine engine_;
   Context context_;
+  Quantization quantization_;
   const Arguments& arguments_;
   std::vector<Comparison> comparisons_;
 };

@@ -127,3 +127,14 @@ def test_the_cpu_says_what_it_runs_instead(camshaft, data, precision):
     calib = ("--calib", data) if precision == "fp8" else ()
     done = camshaft("inspect", save_chain(camshaft), "--device", "cpu", "--precision", precision, *calib)
     assert f"the CPU runs in fp32, not {precision}" in done.stderr
+
+
+def test_check_allows_more_only_where_calibration_put_layers_in_8_bits(camshaft, data):
+    def checked(*options, scale=1, status=0):
+        given = camshaft.save("given.npy", samples(1, seed=5) * scale)
+        words = (save_chain(camshaft), *INT8, "--calib", data, "--input", given, *options)
+        return camshaft.json("check", *words, status=status)["outputs"][0]
+
+    assert checked()["tolerance"] == 0.1
+    assert checked("--layer-precision", "*=fp32")["tolerance"] == 5e-3
+    assert "like the calibration data" in checked(scale=50, status=1)["fault"]

@@ -297,3 +297,16 @@ def test_weights_stay_codes_inside_a_branch(camshaft):
     assert {step.precision for step in products_of(engine)} == {"int8"}
     got = engine.run({"x": codes[:2], "flag": np.array(True)})["y"]
     np.testing.assert_array_equal(got, np.float32(codes[:2]) @ np.float32(codes) / 4)
+
+
+def test_check_is_as_strict_with_a_quantised_model_as_with_a_float_one(camshaft):
+    net = Variants()
+    x = net.op("DequantizeLinear", net.integers(2, 8, most=255, dtype=np.uint8), 0.5)
+    net.out("MatMul", x, net.op("DequantizeLinear", net.random.integers(-127, 127, (8, 8), np.int8), 0.25))
+    model, feed = net.save(camshaft.folder / "model.onnx"), net.feed({})
+    assert [step.precision for step in products_of(package.build(model))] == ["int8"]
+    camshaft.save("data/input_0.npy", feed["x0"])
+    camshaft.save("data/output_0.npy", peer_of(model).run(None, feed)[0] * np.float32(1.01))
+    (output,) = camshaft.json("check", model, "--data", "data", "--precision", "fp32", status=1)["outputs"]
+    assert output["tolerance"] == 1e-4
+    assert "--tolerance" in output["fault"]
