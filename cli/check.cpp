@@ -69,6 +69,17 @@ Quantization quantization_of(const Engine& engine) {
   return engine.calibration_cache().empty() ? Quantization::own : Quantization::calibrated;
 }
 
+/// The engine's own precision, or that of a layer which was set to fewer digits.
+Precision coarsest_precision(const Engine& engine) {
+  Precision coarsest = engine.precision();
+  for (const StepInfo& step : engine.steps()) {
+    if (step.note.empty()) continue;
+    if (step.precision == name_of(Precision::bf16)) return Precision::bf16;
+    if (step.precision == name_of(Precision::fp16) && coarsest == Precision::fp32) coarsest = Precision::fp16;
+  }
+  return coarsest;
+}
+
 double default_tolerance(Precision precision, Quantization quantization, DType dtype) {
   if (quantization == Quantization::calibrated) return 1e-1;
   if (precision == Precision::bf16 || dtype == DType::bf16) return 4e-2;  // Three bits fewer than FP16.
@@ -99,8 +110,8 @@ class Checker {
     const Data results = context_.run_data(inputs);
     std::optional<Data> again;
     for (const Port& port : engine_.outputs()) {
-      const double tolerance =
-          arguments_.tolerance.value_or(default_tolerance(engine_.precision(), quantization_, port.dtype));
+      const double tolerance = arguments_.tolerance.value_or(
+          default_tolerance(coarsest_precision(engine_), quantization_, port.dtype));
       Comparison& comparison =
           comparisons_.emplace_back(compare(results.at(port.name), expected.at(port.name), tolerance));
       comparison.output = port.name;
