@@ -101,7 +101,7 @@ class Engine {
   [[nodiscard]] std::string device() const;
   /// The product's name, such as "NVIDIA H100 80GB HBM3".
   [[nodiscard]] std::string device_name() const;
-  /// The precision in effect, which on the CPU is always FP32.
+  /// The precision in effect: the nearest that the device has to the one asked for.
   [[nodiscard]] Precision precision() const;
   [[nodiscard]] size_t weight_bytes() const;
   /// The memory that each context needs for intermediate tensors, at the usual sizes.
