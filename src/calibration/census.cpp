@@ -4,6 +4,7 @@
 
 #include "onnx/proto.h"
 #include "ops/histogram.h"
+#include "ops/quantize.h"
 #include "passes/products.h"
 
 namespace camshaft::calibration {
@@ -22,10 +23,21 @@ const Value& named_source(const Value& factor) {
   return *value;
 }
 
+/// Casts and views may lie between, but no other product.
+bool is_dequantized(const Value& factor) {
+  const Node* node = factor.producer;
+  while (node != nullptr && !node->op.is<ops::Dequantize>()) {
+    if (node->inputs.empty() || passes::product_of(node->op) != nullptr) return false;
+    node = node->inputs[0]->producer;
+  }
+  return node != nullptr;
+}
+
 void count_in(const Graph& graph, Census& census) {
   for (const Value* value : activations_of(graph)) census.activations.insert(value->name);
   for (const Node& node : graph.nodes()) {
     if (passes::product_of(node.op) == nullptr) continue;
+    census.has_quantized_weights = census.has_quantized_weights || is_dequantized(*node.inputs[1]);
     for (const Value* factor : std::span(node.inputs).first(2)) {
       if (const Value& source = named_source(*factor); is_activation(source))
         census.factors.insert(source.name);

@@ -19,6 +19,7 @@ struct Census {
   Names activations;
   Names factors;  // Those that convolutions and products multiply. Without a range, their layers stay float.
   Names inputs;   // The model's own.
+  bool has_quantized_weights = false;
 
   static Census of(onnx::Imported& model);
 };

@@ -163,7 +163,11 @@ std::string Calibrator::objection_to_scales(const Origin& origin) {
 
 void Calibrator::settle_scales(onnx::Imported& model, Origin& origin) {
   Recipe& recipe = origin.recipe;
-  if (!recipe.needs_scales() || calibration::has_own_scales(origin.source)) {
+  const Census census = recipe.needs_scales() ? Census::of(model) : Census();
+  // A float model may quantise only its inputs or outputs. Then scales are welcome, though not required.
+  const bool has_calibration = is_asked() || !recipe.scales.empty();
+  if (!recipe.needs_scales() || census.has_quantized_weights ||
+      (!has_calibration && calibration::has_own_scales(origin.source))) {
     if (is_asked() || options_.max_error) {
       reporter_.warn(
           "calibration options have no effect, because {}",
@@ -177,7 +181,6 @@ void Calibrator::settle_scales(onnx::Imported& model, Origin& origin) {
   if (const auto& given = model.interface.given.inputs; !given.empty() && given[0].type.rank() > 0)
     first_axis_ = given[0].type.shape[0].range();
 
-  const Census census = Census::of(model);
   if (samples_) model = {};
   const Cache cache = samples_ ? scales_with_data(census, origin) : scales_without_data(census, origin);
   if (std::exchange(recipe.scales, cache.text) != cache.text) recipe.lifted.reset();

@@ -310,3 +310,22 @@ def test_check_is_as_strict_with_a_quantised_model_as_with_a_float_one(camshaft)
     (output,) = camshaft.json("check", model, "--data", "data", "--precision", "fp32", status=1)["outputs"]
     assert output["tolerance"] == 1e-4
     assert "--tolerance" in output["fault"]
+
+
+def test_a_model_that_quantises_only_its_ports_is_calibrated(tmp_path):
+    net = Variants()
+    x = net.op("DequantizeLinear", net.integers("batch", 16, most=255, dtype=np.uint8), 1 / 255)
+    for _ in range(4):
+        x = net.op("Relu", net.op("MatMul", x, net.weights(16, 16, scale=0.35)))
+    net.outputs.append(pair(net, x, 0.01, np.uint8(0)))
+    model = net.save(tmp_path / "model.onnx")
+    engine = checked(model, net, 0.05, precision="int8", calib=[net.feed({"batch": 64})])
+    assert [step.precision == "int8" for step in products_of(engine)] == [False, True, True, False]
+    assert "int8" not in [step.precision for step in products_of(package.build(model, precision="int8"))]
+
+
+def test_a_model_with_quantised_weights_is_not_calibrated(camshaft):
+    net = encoder()
+    model, data = quantized(net, camshaft.folder), camshaft.save("data.npy", net.feed(SIZES[0])["x0"])
+    log = camshaft("build", model, "-o", "model.engine", "--precision", "int8", "--calib", data).stderr
+    assert "the model is quantised already" in log
