@@ -57,6 +57,16 @@ std::optional<Expr> quantized_operand(const Expr& expr) {
   return expr.kind() == Kind::cast && is_quantized(expr.target()) ? saturated_operand(expr) : std::nullopt;
 }
 
+/// The initialiser of a `Saturating` for `x`, which goes by `name`. ptxas folds a maximum with zero into the
+/// conversion to a byte, and an H200 refuses the result, `F2IP.U8.RELU`, as an illegal instruction. So unless
+/// `x` surely ends in other arithmetic, adding zero comes between the two.
+std::string saturating(const Expr& x, DType target, std::string_view name) {
+  const auto is_literal = [](const Expr& operand) { return operand.constant().has_value(); };
+  const bool safe =
+      (x.is_call(Fn::add) || x.is_call(Fn::multiply)) && std::ranges::none_of(x.operands(), is_literal);
+  return fmt::format("{{{}{}}}", name, safe || !is_byte(target) ? "" : " + 0.0f");
+}
+
 /// Beside a step of 8 bits, the error of a fast approximation is nothing.
 bool requantizes(const Problem& problem) {
   return product_of(problem) != nullptr && is_quantized(problem.output.dtype());
@@ -187,7 +197,7 @@ Expr Emitter::lower_load(const Expr& load, std::vector<Fetch>& fetches) {
 
 std::string Emitter::spell_cast(const Expr& cast, const Namer& name) {
   if (const auto x = quantized_operand(cast))
-    return fmt::format("cast<{}>(Saturating{{{}}})", cast.target(), name(*x));
+    return fmt::format("cast<{}>(Saturating{})", cast.target(), saturating(*x, cast.target(), name(*x)));
   const Expr& source = cast.operands()[0];
   if (cast.target() == DType::f32 && source.kind() == Kind::load && source.operands().empty())
     return loaded_[source.slot()].as_float;
@@ -268,7 +278,8 @@ Computation Emitter::compute(const Expr& root, std::string_view result_format) {
   const DType output = writer_.problem().output.dtype();
   const std::optional<Expr> unsaturated = quantized_operand(lowered);
   const bool saturates = unsaturated && lowered.target() == output;
-  computation.stored_value = saturates ? fmt::format("{{{}}}", name(*unsaturated)) : computation.value;
+  computation.stored_value =
+      saturates ? saturating(*unsaturated, output, name(*unsaturated)) : computation.value;
   computation.stored_type = saturates ? "Saturating" : name_of(arithmetic_type(output));
   return computation;
 }

@@ -42,9 +42,8 @@ api::TensorMap encode_map(const TensorMapLayout& layout, const Sizes& sizes, api
   const auto rows = static_cast<uint32_t>(layout.box_rows);
   const int swizzle = static_cast<int>(
       std::bit_width(width * layout.element_bytes / 32));  // 1, 2, 3 for rows of 32, 64, 128 bytes.
-  const int type = layout.element_bytes == 1   ? api::tensor_map_u8
-                   : layout.element_bytes == 2 ? api::tensor_map_f16
-                                               : api::tensor_map_tf32;
+  constexpr std::array types = {api::tensor_map_u8, api::tensor_map_f16, api::tensor_map_tf32};
+  const int type = types.at(layout.element_bytes / 2);
 
   api::TensorMap map;
   if (layout.hops.empty()) {

@@ -46,9 +46,8 @@ struct Footprint {
 /// Floats in [-1, 1], any bytes, and other integers small enough to be indices.
 Tensor random_pattern(DType dtype) {
   std::minstd_rand bits;  // NOLINT(cert-msc32-c,cert-msc51-cpp): trials should repeat.
-  std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype)  ? 1
-                                                                          : is_byte(dtype) ? 256
-                                                                                           : 2);
+  const float integers = is_byte(dtype) ? 256 : 2;
+  std::uniform_real_distribution<float> uniform(is_float(dtype) ? -1 : 0, is_float(dtype) ? 1 : integers);
   Tensor values(DType::f32, {pattern_length});
   for (float& value : values.values<float>())
     value = is_float(dtype) ? uniform(bits) : std::floor(uniform(bits));

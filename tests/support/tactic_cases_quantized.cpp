@@ -207,6 +207,10 @@ void add_saturations(Cases& cases) {
     cases.push_back(
         make_case(fmt::format("quantized_saturation_{}", dtype), map, {x}, row_major(dtype, x.shape())));
   }
+  // The assembler would fold this maximum into an instruction that the GPU refuses.
+  const ops::Map relu = {{u8, x.shape()}, saturate(max(Expr::load(0, f32, counters(x.shape())), 0), u8)};
+  cases.push_back(make_case("quantized_relu_u8", relu, {x}, row_major(u8, x.shape())));
+
   const Operand a = pixels(u8, {1, 35, 5, 6});
   const Operand b = pixels(i8, a.shape());
   const Indices at = counters(a.shape());

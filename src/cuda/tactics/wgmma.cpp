@@ -211,7 +211,8 @@ std::string wgmma_macros(const Gemm& gemm, int columns) {
     operands.push_back(fmt::format("\"+{}\"(d[{}])", real ? 'f' : 'r', i));
   }
   // It always accumulates. Floats could be negated, and halves transposed.
-  const std::string_view options = !real ? "1" : gemm.factor_bytes() == 2 ? "1, 1, 1, 0, 0" : "1, 1, 1";
+  const std::string options =
+      fmt::format("1{}{}", real ? ", 1, 1" : "", gemm.factor_bytes() == 2 ? ", 0, 0" : "");
   return fmt::format(
       "#define WGMMA_INSTRUCTION \"wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{{}}}, %{}, %{}, {};\"\n"
       "#define WGMMA_SUMS(d) {}\n",

@@ -46,6 +46,11 @@ float value_of(const Slice& slice, size_t k, Factor factor) {
   }
 }
 
+size_t bytes_of(Factor factor) {
+  if (factor == Factor::tf32) return 4;
+  return factor == Factor::f16 || factor == Factor::bf16 ? 2 : 1;
+}
+
 /// The values of `count` rows or columns.
 template <size_t count>
 struct Fragment {
@@ -54,10 +59,7 @@ struct Fragment {
   std::array<std::array<float, count>, sizeof(Slice)> values;
 
   Fragment(const std::array<Slice, count>& slices, Factor type)
-      : factor(type),
-        depth(type == Factor::tf32                          ? 8
-              : type == Factor::f16 || type == Factor::bf16 ? 16
-                                                            : 32) {
+      : factor(type), depth(sizeof(Slice) / bytes_of(type)) {
     for (size_t k = 0; k < depth; ++k) {
       for (size_t i = 0; i < count; ++i) values[k][i] = value_of(slices[i], k, factor);
     }
