@@ -103,6 +103,7 @@ class Checker {
   Checker(const Engine& engine, const Arguments& arguments)
       : engine_(engine),
         context_(engine.create_context()),
+        precision_(coarsest_precision(engine)),
         quantization_(quantization_of(engine)),
         arguments_(arguments) {}
 
@@ -110,8 +111,8 @@ class Checker {
     const Data results = context_.run_data(inputs);
     std::optional<Data> again;
     for (const Port& port : engine_.outputs()) {
-      const double tolerance = arguments_.tolerance.value_or(
-          default_tolerance(coarsest_precision(engine_), quantization_, port.dtype));
+      const double tolerance =
+          arguments_.tolerance.value_or(default_tolerance(precision_, quantization_, port.dtype));
       Comparison& comparison =
           comparisons_.emplace_back(compare(results.at(port.name), expected.at(port.name), tolerance));
       comparison.output = port.name;
@@ -171,6 +172,7 @@ class Checker {
 
   Engine engine_;
   Context context_;
+  Precision precision_;
   Quantization quantization_;
   const Arguments& arguments_;
   std::vector<Comparison> comparisons_;

@@ -46,7 +46,7 @@ class Batcher {
  private:
   class Stack;
 
-  std::vector<Stack> open_stacks(const media::Arrays& arrays) const;
+  [[nodiscard]] std::vector<Stack> open_stacks(const media::Arrays& arrays) const;
   [[nodiscard]] bool is_full(bool array_has_ended) const;
   bool flush();
 

@@ -61,7 +61,7 @@ class StencilLaunch {
     tile_ = stencil_tile({height, width}, layers, threads);
     grid_ = {ceil_div(height, tile_.rows), ceil_div(width, tile_.columns)};
     tiles_ = layers * grid_.count();
-    threads_ = static_cast<int>(tiles_ == 1 ? 1 : threads);
+    threads_ = tiles_ == 1 ? 1 : threads;
 
     for (const std::vector<Stencil::Stage>& stages : stencil_.stages()) {
       std::vector<Link>& chain = chains_.emplace_back();

@@ -5,7 +5,6 @@
 #include "cpu/patches.h"
 #include "cpu/simd.h"
 #include "ops/conv.h"
-#include "ops/matmul.h"
 #include "ops/pool.h"
 
 namespace camshaft::cpu {
@@ -42,12 +41,6 @@ double usual_count(const plan::Problem& problem, std::span<const Dim> shape) {
 
 double usual_vectors(const plan::Problem& problem) {
   return usual_count(problem, problem.nest().extents()) / static_cast<double>(simd::products().lanes);
-}
-
-const ops::Product* product_of(const Op& op) {
-  if (const auto* const conv = op.as<ops::Conv>()) return &conv->product;
-  const auto* const matmul = op.as<ops::MatMul>();
-  return matmul != nullptr ? &matmul->product : nullptr;
 }
 
 std::optional<plan::Decline> decline_unusual(DType dtype, const ops::Window& window) {

@@ -3,7 +3,7 @@
 #include <span>
 
 #include "cpu/kernel.h"
-#include "ops/product.h"
+#include "ops/product_of.h"
 #include "ops/window.h"
 
 namespace camshaft::cpu {
@@ -42,8 +42,7 @@ double usual_count(const plan::Problem& problem, std::span<const Dim> shape);
 /// How many vector operations the problem's innermost statement comes to, if every lane is used.
 double usual_vectors(const plan::Problem& problem);
 
-/// Null unless `op` is a convolution or a matrix product.
-const ops::Product* product_of(const Op& op);
+using ops::product_of;
 
 /// Why only the general tactic can take this element type or window, if that is so.
 std::optional<plan::Decline> decline_unusual(DType dtype, const ops::Window& window);

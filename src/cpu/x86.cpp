@@ -6,8 +6,8 @@
 #include <unistd.h>
 
 #include <array>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "cpu/kernel.h"
 
 namespace camshaft::cpu::x86 {
@@ -30,9 +30,7 @@ bool enable_amx() {
   constexpr unsigned tiles_and_int8 = 3U << 24;
   constexpr int request_permission = 0x1023;  // ARCH_REQ_XCOMP_PERM
   constexpr int tile_data = 18;
-  const char* const wanted =
-      std::getenv("CAMSHAFT_AMX");  // NOLINT(concurrency-mt-unsafe): Camshaft sets none.
-  if (wanted != nullptr && std::string_view(wanted) == "0") return false;
+  if (environment("CAMSHAFT_AMX") == "0") return false;
   return (extended_features(0).edx & tiles_and_int8) == tiles_and_int8 &&
          syscall(SYS_arch_prctl, request_permission, tile_data) == 0;
 }

@@ -4,12 +4,12 @@
 #include <unordered_map>
 
 #include "base/allowance.h"
+#include "base/environment.h"
 #include "base/host_memory.h"
 #include "base/numeric.h"
 #include "base/parallel.h"
 #include "base/parse.h"
 #include "cuda/preparation.h"
-#include "cuda/shared_library.h"
 #include "cuda/tactics/tactics.h"
 #include "cuda/trial.h"
 #include "ir/symbol_uses.h"

@@ -1,5 +1,6 @@
 #include "cuda/driver.h"
 
+#include "base/environment.h"
 #include "cuda/shared_library.h"
 
 namespace camshaft::cuda {

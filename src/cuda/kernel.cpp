@@ -3,8 +3,7 @@
 #include <algorithm>
 #include <bit>
 
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/product_of.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -26,11 +25,7 @@ bool needs_wide_offsets(const Operand& operand) {
 
 }  // namespace
 
-const ops::Product* product_of(const Problem& problem) {
-  if (const auto* conv = problem.op.as<ops::Conv>()) return &conv->product;
-  const auto* matmul = problem.op.as<ops::MatMul>();
-  return matmul != nullptr ? &matmul->product : nullptr;
-}
+const ops::Product* product_of(const Problem& problem) { return ops::product_of(problem.op); }
 
 bool fits_int(const Dim& dim) {
   int64_t total = magnitude(dim.constant_part());

@@ -5,16 +5,20 @@
 #include <map>
 #include <mutex>
 
+#include "base/environment.h"
 #include "base/hash.h"
 #include "base/text.h"
 #include "cuda/kernel_files.h"
 #include "cuda/shared_library.h"
 
 namespace camshaft::cuda {
+
+struct ProgramHandle;
+
 namespace {
 
 namespace fs = std::filesystem;
-using Program = struct ProgramHandle*;
+using Program = ProgramHandle*;
 
 constexpr int oldest_nvrtc = 1202;
 constexpr int first_with_minimal_mode = 1204;

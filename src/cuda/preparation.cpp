@@ -7,8 +7,6 @@
 #include "base/parallel.h"
 #include "cuda/plan.h"
 #include "cuda/tactics/tactics.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
 #include "plan/packed_size.h"
 
 namespace camshaft::cuda {
@@ -54,7 +52,8 @@ Prepared prepare_choice(const Problem& problem, plan::Choice& choice, const Targ
                         KernelStore& store) {
   const plan::Field<Kernel> field = gather_offers(problem, target);
   const auto likeness = [&](const Offer& offer) {
-    return offer.tactic != choice.tactic ? 0 : (offer.variant != choice.variant ? 1 : 2);
+    if (offer.tactic != choice.tactic) return 0;
+    return offer.variant != choice.variant ? 1 : 2;
   };
   const auto nearest = std::ranges::max_element(field.offers, {}, likeness);
   if (likeness(*nearest) < 2)
@@ -86,10 +85,8 @@ void prepare_thriftily(const Problem& problem, const plan::Demand& paid, const S
 plan::Demand demand_of(const Problem& problem, const Sizes& sizes, const Target& target) {
   constexpr int64_t deepest_tile = 128;  // In bytes.
   Kernel kernel = gather_offers(problem, target).offers.front().make();
-  const auto* const conv = problem.op.as<ops::Conv>();
-  const auto* const matmul = problem.op.as<ops::MatMul>();
-  if (conv != nullptr || matmul != nullptr) {
-    const size_t width = size_of((conv != nullptr ? conv->product : matmul->product).operands);
+  if (const ops::Product* const own = product_of(problem)) {
+    const size_t width = size_of(own->operands);
     if (const auto weights =
             plan::estimate_packed_bytes(problem, width, deepest_tile / static_cast<int64_t>(width)))
       return {*weights, needs_of({std::move(kernel), {}}, sizes).scratch};

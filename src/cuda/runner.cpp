@@ -1,9 +1,9 @@
 #include "cuda/runner.h"
 
 #include <algorithm>
-#include <chrono>
 #include <limits>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "cuda/late_checks.h"
 #include "plan/stages.h"
@@ -72,14 +72,14 @@ class Session final : plan::Stager::Device {
     timed_ = run;
     if (stager_.end_of_work() == 1) return Stopwatch(own_stream()).time(replay(0), repeats);
     // The host's part between the stages counts too.
-    const auto start = std::chrono::steady_clock::now();
-    for (int i = 0; i < repeats; ++i) {
-      stager_.enter(0, run);
-      replay_stages(run, own_stream());
-      driver().wait_for_stream(own_stream());
-    }
-    return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
-           repeats;
+    const double total = milliseconds_of([&] {
+      for (int i = 0; i < repeats; ++i) {
+        stager_.enter(0, run);
+        replay_stages(run, own_stream());
+        driver().wait_for_stream(own_stream());
+      }
+    });
+    return total / repeats;
   }
 
   std::vector<double> profile(const Run& run) {

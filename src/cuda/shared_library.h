@@ -33,10 +33,4 @@ class SharedLibrary {
   std::string failure_;
 };
 
-/// The value of an environment variable, or "".
-inline std::string environment(const char* name) {
-  const char* value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Camshaft never sets one.
-  return value != nullptr ? value : "";
-}
-
 }  // namespace camshaft::cuda

@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <array>
-#include <cstdlib>
 
+#include "base/environment.h"
 #include "base/error.h"
 #include "base/parallel.h"
 #include "base/parse.h"
@@ -16,16 +16,10 @@ namespace fs = std::filesystem;
 
 constexpr int most_threads = 1024;
 
-std::optional<std::string_view> environment(const char* name) {
-  const char* const value = std::getenv(name);  // NOLINT(concurrency-mt-unsafe): Camshaft sets none.
-  return value != nullptr ? std::optional<std::string_view>(value) : std::nullopt;
-}
-
 fs::path default_cache_directory() {
-  if (const auto chosen = environment("CAMSHAFT_CACHE")) return *chosen;
-  if (const fs::path caches = environment("XDG_CACHE_HOME").value_or(""); !caches.empty())
-    return caches / "camshaft";
-  const fs::path home = environment("HOME").value_or("");
+  if (const auto chosen = environment_if_set("CAMSHAFT_CACHE")) return *chosen;
+  if (const fs::path caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches / "camshaft";
+  const fs::path home = environment("HOME");
   return home.empty() ? home : home / ".cache" / "camshaft";
 }
 
@@ -48,7 +42,7 @@ int ordinal_in(std::string_view device) {
 
 /// Whether the user would expect a GPU to be taken: there are signs of one, and it is not hidden on purpose.
 bool seems_to_have_gpu() {
-  const auto visible = environment("CUDA_VISIBLE_DEVICES");
+  const auto visible = environment_if_set("CUDA_VISIBLE_DEVICES");
   if (visible == "" || visible == "-1") return false;
   constexpr std::array signs = {"/dev/nvidiactl", "/dev/nvgpu", "/usr/lib/wsl/lib/libcuda.so.1"};
   std::error_code ignored;

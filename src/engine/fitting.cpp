@@ -187,10 +187,10 @@ class Fitter {
     const plan::MemoryRules rules = backend_.memory();
     const size_t copies_of_weights = rules.is_gpu && rules.is_shared ? 2 : 1;
     const size_t spare = (std::max(room(), sum.total()) - sum.total()) / copies_of_weights;
-    // No more than a double holds exactly, and than any program could spend.
     double shares = 0;
     for (const Pieces& part : parts_)
       shares += static_cast<double>(part.footprint().weights + part.list.size());
+    // No more than a double holds exactly, and than any program could spend.
     const double per_byte = static_cast<double>(std::min(spare, size_t{1} << 48)) / shares;
     for (Pieces& part : parts_) {
       for (Piece& piece : part.list)

@@ -1,7 +1,7 @@
 // The context of a model that takes a host program. Its outputs are copied out of the machine's memory.
 #include <algorithm>
-#include <chrono>
 
+#include "base/clock.h"
 #include "base/error.h"
 #include "engine/context.h"
 #include "engine/interface.h"
@@ -115,12 +115,12 @@ class FlowContext final : public Context::State {
     std::vector<Content> admitted;
     on_own_stream([&](Stream stream) { admitted = admit(ordered, {}, stream); });
     return [this, admitted, sizes](int repeats) {
-      const auto start = std::chrono::steady_clock::now();
-      on_own_stream([&](Stream stream) {
-        for (int i = 0; i < repeats; ++i) machine_.run(admitted, sizes, stream);
+      const double total = milliseconds_of([&] {
+        on_own_stream([&](Stream stream) {
+          for (int i = 0; i < repeats; ++i) machine_.run(admitted, sizes, stream);
+        });
       });
-      return std::chrono::duration<double, std::milli>(std::chrono::steady_clock::now() - start).count() /
-             repeats;
+      return total / repeats;
     };
   }
 

@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/parse.h"
 #include "calibration/cache.h"
+#include "passes/scheme.h"
 
 namespace camshaft::engine {
 namespace {
@@ -122,9 +123,8 @@ bool understand(Recipe& recipe, const std::string& key, const std::string& value
 }  // namespace
 
 bool Recipe::needs_scales() const {
-  const auto has_8_bits = [](Precision type) { return type == Precision::int8 || type == Precision::fp8; };
-  return has_8_bits(precision) ||
-         std::ranges::any_of(layer_precisions, has_8_bits, &LayerPrecision::precision);
+  return passes::is_8_bit(precision) ||
+         std::ranges::any_of(layer_precisions, passes::is_8_bit, &LayerPrecision::precision);
 }
 
 passes::Ranges Recipe::ranges() const { return calibration::Cache::parse(scales).ranges; }

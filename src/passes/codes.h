@@ -4,6 +4,7 @@
 
 #include "ops/builder.h"
 #include "ops/quantize.h"
+#include "passes/expressions.h"
 #include "passes/rewriter.h"
 
 namespace camshaft::passes {
@@ -31,11 +32,6 @@ inline Expr loaded_through(ops::Operands& in, const Expr& expr, const Node& owne
     if (e.kind() != Expr::Kind::load) return e;
     return in.load(owner.inputs[e.slot()], std::vector(e.operands().begin(), e.operands().end()));
   });
-}
-
-inline std::optional<double> number_of(const Expr& expr) {
-  const std::optional<Scalar> constant = expr.constant();
-  return constant ? std::optional(value_as<double>(*constant)) : std::nullopt;
 }
 
 }  // namespace camshaft::passes

@@ -3,20 +3,18 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
-#include <unordered_set>
 
 #include "ir/saturation.h"
 #include "ops/map.h"
 #include "ops/pool.h"
 #include "passes/codes.h"
+#include "passes/expressions.h"
 #include "passes/fusion.h"
 #include "passes/products.h"
 #include "passes/quantization.h"
 
 namespace camshaft::passes {
 namespace {
-
-using ExprSet = std::unordered_set<Expr, Expr::Hash>;
 
 /// The `x` of a saturation to a type that 8-bit steps store.
 std::optional<Expr> requantized_operand(const Expr& expr) {

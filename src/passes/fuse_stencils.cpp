@@ -6,6 +6,7 @@
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
+#include "passes/expressions.h"
 #include "passes/fusion.h"
 #include "passes/rules.h"
 #include "passes/stencil_links.h"
@@ -144,8 +145,6 @@ Tensor table_of(const LinkGroup& group) {
   }
   return table;
 }
-
-using ExprSet = std::unordered_set<Expr, Expr::Hash>;
 
 /// Whether an i64 is surely a whole number that f32 holds exactly, given the operands that are.
 bool is_small_integer(const Expr& expr, const ExprSet& small) {

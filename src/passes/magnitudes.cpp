@@ -10,6 +10,7 @@
 #include "ops/roi_align.h"
 #include "ops/scan.h"
 #include "ops/views.h"
+#include "passes/expressions.h"
 #include "passes/products.h"
 #include "passes/rewriter.h"
 
@@ -94,11 +95,6 @@ Magnitude raised(const Magnitude& base, std::optional<double> exponent) {
   return {base.kind, std::pow(base.scale, *exponent)};
 }
 
-std::optional<double> number_in(const Expr& expr) {
-  const std::optional<Scalar> constant = expr.constant();
-  return constant ? std::optional(value_as<double>(*constant)) : std::nullopt;
-}
-
 /// The open size that `expr` is, as a float.
 std::optional<Dim> size_in(const Expr& expr) {
   if (expr.kind() != Expr::Kind::cast || expr.index_mask() != 0) return std::nullopt;
@@ -126,7 +122,7 @@ Magnitude of_call(const Expr& call, const Magnitude& a, const Magnitude& b) {
     case Fn::ceil:
     case Fn::round: return a;
     case Fn::sqrt: return raised(a, 0.5);
-    case Fn::power: return raised(a, number_in(last));
+    case Fn::power: return raised(a, number_of(last));
     case Fn::exp:
     case Fn::sinh:
     case Fn::cosh: return {Kind::unbounded};
@@ -136,8 +132,8 @@ Magnitude of_call(const Expr& call, const Magnitude& a, const Magnitude& b) {
       return last.is_call(Fn::floor) && last.operands()[0] == first ? of_number(1) : either(a, b);
     case Fn::min:
     case Fn::max:
-      if (const std::optional<double> limit = number_in(last)) return clamped(call.fn(), a, *limit);
-      if (const std::optional<double> limit = number_in(first)) return clamped(call.fn(), b, *limit);
+      if (const std::optional<double> limit = number_of(last)) return clamped(call.fn(), a, *limit);
+      if (const std::optional<double> limit = number_of(first)) return clamped(call.fn(), b, *limit);
       return either(a, b);
     default: return call.operands().size() == 1 ? Magnitude{} : either(a, b);
   }
@@ -274,7 +270,7 @@ Magnitude Magnitudes::of_expression(const Expr& root, const Node& node,
 
   std::unordered_map<Expr, Magnitude, Expr::Hash> found;
   const auto of_part = [&](const Expr& expr) -> Magnitude {
-    if (const std::optional<double> number = number_in(expr)) return of_number(*number);
+    if (const std::optional<double> number = number_of(expr)) return of_number(*number);
     if (multiplies_codes(node) && is_integer_sum(expr)) return results[0];
     const std::span operands = expr.operands();
     switch (expr.kind()) {

@@ -4,15 +4,11 @@
 #include "ir/graph.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/product_of.h"
 
 namespace camshaft::passes {
 
-/// Null unless `op` is a Conv or a MatMul.
-inline const ops::Product* product_of(const Op& op) {
-  if (const auto* conv = op.as<ops::Conv>()) return &conv->product;
-  const auto* matmul = op.as<ops::MatMul>();
-  return matmul != nullptr ? &matmul->product : nullptr;
-}
+using ops::product_of;
 
 /// Whether it is a product of 8-bit factors.
 inline bool multiplies_codes(const Node& node) {

@@ -43,7 +43,7 @@ bool loads_from(const Expr& load, const Shape& shape, const Indices& at) {
 /// `root` with a replacement for each load, unless one has none, or it depends on its position or on a size.
 std::optional<Expr> without_loads(const Expr& root,
                                   const std::function<std::optional<Expr>(const Expr&)>& replacement) {
-  const Expr result = rewrite(root, [&](const Expr& expr) {
+  Expr result = rewrite(root, [&](const Expr& expr) {
     return expr.kind() == Expr::Kind::load ? replacement(expr).value_or(expr) : expr;
   });
   const auto is_foreign = [](const Expr& expr) {
@@ -148,8 +148,8 @@ StencilLink::StencilLink(Node& conv) : nodes_{&conv} {
   formulas_.emplace(conv.output()->id, sum);
 
   // A Map with two inputs is refused when the first is known, and met again with the second.
-  for (size_t k = 0; k < nodes_.size(); ++k) {
-    for (Node* user : nodes_[k]->output()->users) {
+  for (size_t visited = 0; visited < nodes_.size();) {
+    for (Node* user : nodes_[visited++]->output()->users) {
       if (!formulas_.contains(user->output()->id)) take_map(*user);
     }
   }

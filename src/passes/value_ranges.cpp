@@ -1,11 +1,11 @@
 #include "passes/value_ranges.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "ops/map.h"
 #include "ops/pool.h"
 #include "ops/views.h"
+#include "passes/expressions.h"
 
 namespace camshaft::passes {
 namespace {
@@ -20,11 +20,11 @@ bool is_never_negative(const Node& node, const std::vector<bool>& known) {
   if (!node.op.has_nest()) return false;
 
   const Nest nest = node.nest();
-  std::unordered_set<Expr, Expr::Hash> proven;
+  ExprSet proven;
   const auto is_proven = [&](const Expr& expr) { return proven.contains(expr); };
   const auto follows = [&](const Expr& expr) -> bool {
     if (!is_float(expr.type())) return false;
-    if (const std::optional<Scalar> number = expr.constant()) return value_as<double>(*number) >= 0;
+    if (const std::optional<double> number = number_of(expr)) return *number >= 0;
     if (expr.kind() == Expr::Kind::load) return known[node.inputs[expr.slot()]->id];
     if (expr.kind() == Expr::Kind::result) return is_proven(nest.statistics.at(expr.slot()).element);
     if (expr.kind() == Expr::Kind::cast) return is_proven(expr.operands()[0]);

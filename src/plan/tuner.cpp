@@ -1,11 +1,11 @@
 #include "plan/tuner.h"
 
-#include <chrono>
 #include <cstring>
 #include <limits>
 #include <map>
 #include <set>
 
+#include "base/clock.h"
 #include "base/parallel.h"
 
 namespace camshaft::plan {
@@ -15,11 +15,7 @@ namespace {
 constexpr double hopeless_ratio = 2;
 constexpr double never = std::numeric_limits<double>::infinity();
 
-double seconds_of(const std::function<void()>& work) {
-  const auto start = std::chrono::steady_clock::now();
-  work();
-  return std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-}
+double seconds_of(const std::function<void()>& work) { return milliseconds_of(work) / 1000; }
 
 /// What is known of one entrant.
 struct Record {

@@ -88,7 +88,9 @@ class Tracer {
     const int64_t scaled = direction_.of(*lead.neighbour).rate * lead.advance;
     const int64_t shared = std::gcd(scaled, lead.per);
     for (size_t k = 0; shared < lead.per && k < moving_.size(); ++k) {
-      if ((direction_.motions[moving_[k]->id].rate *= lead.per / shared) > highest_rate) return false;
+      int64_t& rate = direction_.motions[moving_[k]->id].rate;
+      rate *= lead.per / shared;
+      if (rate > highest_rate) return false;
     }
     settle(*lead.value, {lead.axis, scaled / shared});
     return scaled / shared <= highest_rate;

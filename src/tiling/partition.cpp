@@ -15,9 +15,9 @@ using plan::is_index;
 void check_passage(const Passage& passage, const Part& part, const Partition& partition,
                    const Signature& signature) {
   using Role = plan::Buffer::Role;
-  const size_t count = passage.role == Role::input    ? signature.inputs.size()
-                       : passage.role == Role::output ? signature.outputs.size()
-                                                      : partition.held.size();
+  const size_t ports = passage.role == Role::input ? signature.inputs.size() : signature.outputs.size();
+  const bool is_at_edge = passage.role == Role::input || passage.role == Role::output;
+  const size_t count = is_at_edge ? ports : partition.held.size();
   const auto fits = [&](const Motion& motion) {
     return !motion.moves() || is_index(motion.axis, passage.type.shape.size());
   };

@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "base/environment.h"
 #include "cuda/backend.h"
 #include "cuda/resources.h"
 #include "cuda/shared_library.h"

@@ -4,6 +4,7 @@
 #include <map>
 #include <random>
 
+#include "base/environment.h"
 #include "base/parallel.h"
 #include "cuda/device_test.h"
 #include "cuda/harness_call.h"

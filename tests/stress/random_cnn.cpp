@@ -92,7 +92,7 @@ class CnnWriter {
 
   void any_convolution(int64_t most_stride) {
     const Numbers size = pair(1, 5);
-    const int64_t groups = one_of<int64_t>({1, 1, channels(), channels() % 2 == 0 ? 2 : 1});
+    const auto groups = one_of<int64_t>({1, 1, channels(), channels() % 2 == 0 ? 2 : 1});
     Bytes attributes = attribute("pads", pads_for(size));
     attributes += attribute("strides", pair(1, most_stride));
     attributes += attribute("dilations", pair(1, 2));

@@ -4,6 +4,7 @@
 #include <cmath>
 #include <regex>
 
+#include "base/environment.h"
 #include "onnx/model_writer.h"
 #include "stress/fixture.h"
 #include "stress/random_cnn.h"
@@ -58,12 +59,13 @@ using RandomTiling = TilingTest;
 
 TEST_P(RandomTiling, EqualsTheWholeRunAndKeepsTheBudget) {
   const auto setting = [](const char* name, unsigned usual) {
-    const std::string text = cuda::environment(name);
+    const std::string text = environment(name);
     return text.empty() ? usual : static_cast<unsigned>(std::stoul(text));
   };
   const bool compiles_slowly = !on_cpu() && on_host();  // So it gets one small network.
   const unsigned first = setting("CAMSHAFT_FIRST_CNN", compiles_slowly ? 3 : 0);
-  const unsigned count = setting("CAMSHAFT_RANDOM_CNNS", on_cpu() ? 32 : compiles_slowly ? 1 : 8);
+  const unsigned usual_count = on_cpu() ? 32 : 8;
+  const unsigned count = setting("CAMSHAFT_RANDOM_CNNS", compiles_slowly ? 1 : usual_count);
   unsigned tiled = 0;
   for (unsigned seed = first; seed < first + count; ++seed) {
     const RandomCnn network = RandomCnn::of(seed);
