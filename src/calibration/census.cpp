@@ -4,8 +4,8 @@
 
 #include "onnx/proto.h"
 #include "ops/histogram.h"
+#include "ops/product_of.h"
 #include "ops/quantize.h"
-#include "passes/products.h"
 
 namespace camshaft::calibration {
 namespace {
@@ -27,7 +27,7 @@ const Value& named_source(const Value& factor) {
 bool is_dequantized(const Value& factor) {
   const Node* node = factor.producer;
   while (node != nullptr && !node->op.is<ops::Dequantize>()) {
-    if (node->inputs.empty() || passes::product_of(node->op) != nullptr) return false;
+    if (node->inputs.empty() || ops::product_of(node->op) != nullptr) return false;
     node = node->inputs[0]->producer;
   }
   return node != nullptr;
@@ -36,7 +36,7 @@ bool is_dequantized(const Value& factor) {
 void count_in(const Graph& graph, Census& census) {
   for (const Value* value : activations_of(graph)) census.activations.insert(value->name);
   for (const Node& node : graph.nodes()) {
-    if (passes::product_of(node.op) == nullptr) continue;
+    if (ops::product_of(node.op) == nullptr) continue;
     census.has_quantized_weights = census.has_quantized_weights || is_dequantized(*node.inputs[1]);
     for (const Value* factor : std::span(node.inputs).first(2)) {
       if (const Value& source = named_source(*factor); is_activation(source))

@@ -4,6 +4,7 @@
 #include "cpu/tactics.h"
 #include "cpu/x86.h"
 #include "ops/conv.h"
+#include "ops/product_of.h"
 
 namespace camshaft::cpu {
 namespace {
@@ -92,7 +93,7 @@ double direct_cycles(const plan::Problem& problem, const Panels& panels, int64_t
 }  // namespace
 
 Offers offer_direct(const plan::Problem& problem, const Target& target) {
-  const ops::Product* const product = product_of(problem.op);
+  const ops::Product* const product = ops::product_of(problem.op);
   if (product == nullptr) return {};
   if (std::optional<plan::Decline> refusal = decline_unless_floats_or_bytes(problem)) return *refusal;
 

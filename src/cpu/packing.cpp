@@ -2,6 +2,7 @@
 
 #include "cpu/tactics.h"
 #include "ops/conv.h"
+#include "ops/product_of.h"
 #include "ops/reduce.h"
 #include "plan/layout.h"
 
@@ -18,7 +19,7 @@ class WeightPacker {
  public:
   WeightPacker(const plan::Problem& problem, const Panels& panels, int threads)
       : problem_(problem),
-        product_(*product_of(problem.op)),
+        product_(*ops::product_of(problem.op)),
         conv_(problem.op.as<ops::Conv>()),
         multiplier_(panels.multiplier()),
         width_(panels.width()),
@@ -114,7 +115,7 @@ class WeightPacker {
 }  // namespace
 
 ProductOperands pack_operands(const plan::Problem& problem, const Panels& panels, int threads) {
-  const ops::Product& product = *product_of(problem.op);
+  const ops::Product& product = *ops::product_of(problem.op);
   const bool is_conv = problem.op.is<ops::Conv>();
   const int rank = problem.output.rank();
   const WeightPacker packer(problem, panels, threads);

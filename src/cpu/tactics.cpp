@@ -6,6 +6,7 @@
 #include "cpu/simd.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
+#include "ops/product_of.h"
 
 namespace camshaft::cpu {
 
@@ -53,14 +54,14 @@ std::optional<plan::Decline> decline_unusual(DType dtype, const ops::Window& win
 
 std::optional<plan::Decline> decline_unusual_product(const Op& op) {
   const auto* const conv = op.as<ops::Conv>();
-  return decline_unusual(product_of(op)->operands, conv != nullptr ? conv->window : ops::Window());
+  return decline_unusual(ops::product_of(op)->operands, conv != nullptr ? conv->window : ops::Window());
 }
 
 std::optional<plan::Decline> decline_unless_floats_or_bytes(const plan::Problem& problem) {
   const DType first = problem.inputs[0].dtype();
   if (const auto* const pool = problem.op.as<ops::Pool>())
     return decline_unusual(is_byte(first) ? DType::f32 : first, pool->window);
-  if (product_of(problem.op)->operands != DType::i8) return decline_unusual_product(problem.op);
+  if (ops::product_of(problem.op)->operands != DType::i8) return decline_unusual_product(problem.op);
   if (const DType second = problem.inputs[1].dtype(); !is_byte(first) || second != DType::i8)
     return plan::decline("multiplies {} by {}, needs i8 or u8 by i8", first, second);
   const auto* const conv = problem.op.as<ops::Conv>();

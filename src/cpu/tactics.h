@@ -3,7 +3,6 @@
 #include <span>
 
 #include "cpu/kernel.h"
-#include "ops/product_of.h"
 #include "ops/window.h"
 
 namespace camshaft::cpu {
@@ -41,8 +40,6 @@ constexpr double cycles_to_fetch_weight = 0.6;
 double usual_count(const plan::Problem& problem, std::span<const Dim> shape);
 /// How many vector operations the problem's innermost statement comes to, if every lane is used.
 double usual_vectors(const plan::Problem& problem);
-
-using ops::product_of;
 
 /// Why only the general tactic can take this element type or window, if that is so.
 std::optional<plan::Decline> decline_unusual(DType dtype, const ops::Window& window);

@@ -3,6 +3,8 @@
 #include <algorithm>
 
 #include "cpu/tactics.h"
+#include "ir/queries.h"
+#include "ops/product_of.h"
 #include "plan/packed_size.h"
 
 namespace camshaft::cpu {
@@ -14,14 +16,9 @@ size_t growth_of(const plan::Candidate& offer) { return offer.tactic == "winogra
 size_t excess(size_t bytes, size_t paid) { return bytes - std::min(bytes, paid); }
 
 bool computes_with_symbols(const Op& op) {
-  bool found = false;
-  std::ignore = op.with_expressions([&](const Expr& root) {
-    for (const Expr& part : post_order(root)) {
-      if (part.kind() == Expr::Kind::integer) part.dim().for_each_symbol([&](int) { found = true; });
-    }
-    return root;
+  return std::ranges::any_of(post_order(expressions_of(op)), [](const Expr& part) {
+    return part.kind() == Expr::Kind::integer && uses_symbols(part.dim());
   });
-  return found;
 }
 
 /// None where `sizes` hold a guess at which the step cannot run.
@@ -39,7 +36,7 @@ size_t scratch_of(const Kernel& kernel, const plan::Problem& problem, const Size
 }  // namespace
 
 plan::Demand thrifty_demand(const plan::Problem& problem, const Sizes& sizes, const Target& target) {
-  if (const ops::Product* const kind = product_of(problem.op)) {
+  if (const ops::Product* const kind = ops::product_of(problem.op)) {
     constexpr size_t scratch_per_thread = size_t{1} << 20;
     constexpr int64_t channel_block = 16;
     const size_t width =

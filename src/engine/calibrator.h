@@ -39,8 +39,7 @@ class Calibrator {
   // These are for after `settle_scales`.
   [[nodiscard]] bool has_data() const { return samples_ != nullptr; }
   /// Goes through the data, until `visit` returns false.
-  void for_each_batch(const std::function<bool(const Tensors&)>& visit,
-                      std::string_view stage = "comparing outputs");
+  void for_each_batch(const std::function<bool(const Tensors&)>& visit, std::string_view stage);
 
   /// For `Builder::build_draft`: on a device that can run, silent, and with nothing that changes a recipe.
   [[nodiscard]] Options draft_options() const;

@@ -8,6 +8,23 @@
 namespace camshaft::engine {
 namespace {
 
+/// What a piece came to once it was compiled.
+MemoryReport report_on(const tiling::Piece& piece, const plan::Compiled& compiled) {
+  const plan::Footprint& footprint = piece.footprint;
+  MemoryReport report = {.weights = compiled.plan->weight_bytes(),
+                         .activations = footprint.activations,
+                         .workspace = compiled.workspace_bytes,
+                         .staging = footprint.staging,
+                         .overhead = footprint.overhead,
+                         .peak_live = footprint.peak.bytes};
+  if (footprint.peak.step >= 0) {
+    report.peak_step = footprint.peak.step;
+    report.live_at_peak = plan::tensors_alive_at(piece.program, footprint.peak.step);
+  }
+  if (piece.region) report.tiling = {*piece.region};
+  return report;
+}
+
 /// `compiled` has an entry for each of the pieces.
 CompiledGraph join_pieces(tiling::Pieces pieces, std::span<plan::Compiled> compiled,
                           const std::shared_ptr<const plan::Backend>& backend) {
@@ -23,9 +40,9 @@ CompiledGraph join_pieces(tiling::Pieces pieces, std::span<plan::Compiled> compi
   for (size_t k = 0; tiling::Part & part : pieces.partition.parts) {
     // A GPU's scratch lies in the arena.
     if (part.arena_bytes > 0 && backend->memory().is_gpu) part.arena_bytes += compiled[k].workspace_bytes;
-    summary.activation_bytes = summary.memory.activations;
     ++k;
   }
+  if (!pieces.partition.parts.empty()) summary.activation_bytes = summary.memory.activations;
   summary.partitions = {pieces.partition};
   return {std::move(summary), tiling::assemble(std::move(pieces.partition), std::move(plans), backend)};
 }

@@ -216,33 +216,4 @@ std::vector<Pieces> fit(std::vector<Draft> drafts, Ports ports, const plan::Back
   return Fitter(std::move(drafts), ports, backend, budget, reporter).run();
 }
 
-MemoryReport report_on(const Piece& piece, const plan::Compiled& compiled) {
-  const plan::Footprint& footprint = piece.footprint;
-  MemoryReport report = {.weights = compiled.plan->weight_bytes(),
-                         .activations = footprint.activations,
-                         .workspace = compiled.workspace_bytes,
-                         .staging = footprint.staging,
-                         .overhead = footprint.overhead,
-                         .peak_live = footprint.peak.bytes};
-  if (footprint.peak.step >= 0) {
-    report.peak_step = footprint.peak.step;
-    report.live_at_peak = plan::tensors_alive_at(piece.program, footprint.peak.step);
-  }
-  if (piece.region) report.tiling = {*piece.region};
-  return report;
-}
-
-void add_to(MemoryReport& whole, MemoryReport part, size_t first_step) {
-  whole.weights += part.weights;
-  whole.activations += part.activations;
-  whole.workspace += part.workspace;
-  whole.staging += part.staging;
-  whole.overhead += part.overhead;
-  std::ranges::move(part.tiling, std::back_inserter(whole.tiling));
-  if (!part.peak_step || (whole.peak_step && part.peak_live <= whole.peak_live)) return;
-  whole.peak_live = part.peak_live;
-  whole.peak_step = first_step + *part.peak_step;
-  whole.live_at_peak = std::move(part.live_at_peak);
-}
-
 }  // namespace camshaft::engine

@@ -27,9 +27,4 @@ enum class Ports : uint8_t {
 std::vector<tiling::Pieces> fit(std::vector<Draft> drafts, Ports ports, const plan::Backend& backend,
                                 const Budget& budget, const Reporter& reporter);
 
-/// What a piece came to once it was compiled.
-MemoryReport report_on(const tiling::Piece& piece, const plan::Compiled& compiled);
-/// Takes in the report on a further program, whose steps are numbered from `first_step`.
-void add_to(MemoryReport& whole, MemoryReport part, size_t first_step);
-
 }  // namespace camshaft::engine

@@ -4,7 +4,7 @@
 #include <cctype>
 
 #include "flow/variants.h"
-#include "passes/products.h"
+#include "ops/product_of.h"
 #include "passes/scheme.h"
 
 namespace camshaft::engine {
@@ -42,7 +42,7 @@ NodeNames NodeNames::of(onnx::Imported& model) {
   const auto add = [&](const Graph& graph) {
     for (const Node& node : graph.nodes()) {
       names.all.insert(node.origins.begin(), node.origins.end());
-      if (passes::product_of(node.op) != nullptr)
+      if (ops::product_of(node.op) != nullptr)
         names.products.insert(node.origins.begin(), node.origins.end());
     }
   };

@@ -117,7 +117,7 @@ LayerNames layers_in_8_bits(const Engine& engine, const std::set<std::string>& p
   LayerNames layers;
   for (const StepInfo& step : engine.steps()) {
     const bool multiplies = step.operation == "Conv" || step.operation == "MatMul";
-    if (!multiplies || !(step.precision == "int8" || step.precision.starts_with("fp8"))) continue;
+    if (!multiplies || (step.precision != "int8" && step.precision != "fp8")) continue;
     const auto name =
         std::ranges::find_if(step.nodes, [&](const std::string& node) { return products.contains(node); });
     if (name != step.nodes.end() && std::ranges::count(layers, *name) == 0) layers.push_back(*name);

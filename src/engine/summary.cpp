@@ -2,16 +2,14 @@
 
 #include "base/error.h"
 #include "ops/attention.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/product_of.h"
 #include "plan/stages.h"
 
 namespace camshaft::engine {
 namespace {
 
 DType working_type(const plan::Problem& problem) {
-  if (const auto* conv = problem.op.as<ops::Conv>()) return conv->product.operands;
-  if (const auto* matmul = problem.op.as<ops::MatMul>()) return matmul->product.operands;
+  if (const ops::Product* own = ops::product_of(problem.op)) return own->operands;
   return (problem.op.is<ops::Attention>() ? problem.inputs[0] : problem.output).dtype();
 }
 
@@ -47,6 +45,19 @@ Summary summarize(const plan::Program& program, std::vector<plan::Choice> choice
                              .note = program.steps[k].note});
   }
   return summary;
+}
+
+void add_to(MemoryReport& whole, MemoryReport part, size_t first_step) {
+  whole.weights += part.weights;
+  whole.activations += part.activations;
+  whole.workspace += part.workspace;
+  whole.staging += part.staging;
+  whole.overhead += part.overhead;
+  std::ranges::move(part.tiling, std::back_inserter(whole.tiling));
+  if (!part.peak_step || (whole.peak_step && part.peak_live <= whole.peak_live)) return;
+  whole.peak_live = part.peak_live;
+  whole.peak_step = first_step + *part.peak_step;
+  whole.live_at_peak = std::move(part.live_at_peak);
 }
 
 }  // namespace camshaft::engine

@@ -34,6 +34,9 @@ struct Summary {
 
 Summary summarize(const plan::Program& program, std::vector<plan::Choice> choices);
 
+/// Takes in the report on a further program, whose steps are numbered from `first_step`.
+void add_to(MemoryReport& whole, MemoryReport part, size_t first_step);
+
 }  // namespace camshaft::engine
 
 namespace camshaft {

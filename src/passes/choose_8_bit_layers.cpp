@@ -3,16 +3,17 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ops/product_of.h"
 #include "passes/products.h"
 #include "passes/rewriter.h"
 
 namespace camshaft::passes {
 namespace {
 
-bool has_weights(const Node& node) { return product_of(node.op) != nullptr && node.inputs[1]->constant; }
+bool has_weights(const Node& node) { return ops::product_of(node.op) != nullptr && node.inputs[1]->constant; }
 
 bool multiplies_wide_floats(const Node& node) {
-  const ops::Product* product = product_of(node.op);
+  const ops::Product* product = ops::product_of(node.op);
   return product != nullptr && arithmetic_type(product->operands) == DType::f32 && !multiplies_codes(node);
 }
 

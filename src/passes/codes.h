@@ -4,7 +4,6 @@
 
 #include "ops/builder.h"
 #include "ops/quantize.h"
-#include "passes/expressions.h"
 #include "passes/rewriter.h"
 
 namespace camshaft::passes {

@@ -3,6 +3,7 @@
 #include <unordered_map>
 
 #include "ops/map.h"
+#include "ops/product_of.h"
 #include "passes/fusion.h"
 #include "passes/products.h"
 #include "passes/rules.h"
@@ -99,7 +100,7 @@ const Node* bare_product_before(const Node& map) {
   const auto varies = [](const Value* input) { return !input->constant; };
   if (std::ranges::count_if(map.inputs, varies) != 1) return nullptr;
   const Value* x = *std::ranges::find_if(map.inputs, varies);
-  const ops::Product* product = x->producer != nullptr ? product_of(x->producer->op) : nullptr;
+  const ops::Product* product = x->producer != nullptr ? ops::product_of(x->producer->op) : nullptr;
   if (product == nullptr || product->has_epilogue() || multiplies_codes(*x->producer) ||
       arithmetic_type(product->operands) != DType::f32)
     return nullptr;
@@ -120,7 +121,7 @@ Value* fold_affine(const Site& site) {
   if (!form) return nullptr;
 
   constexpr float finite = std::numeric_limits<float>::max();
-  ops::Product product = *product_of(node->op);
+  ops::Product product = *ops::product_of(node->op);
   const Tensor scale = tabulate(form->scale.value(), map, axis, channels.value());
   Tensor bias = tabulate(form->shift, map, axis, channels.value());
   if (product.has_bias) {

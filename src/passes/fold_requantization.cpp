@@ -4,11 +4,10 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "ir/queries.h"
 #include "ir/saturation.h"
 #include "ops/map.h"
 #include "ops/pool.h"
-#include "passes/codes.h"
-#include "passes/expressions.h"
 #include "passes/fusion.h"
 #include "passes/products.h"
 #include "passes/quantization.h"
@@ -80,9 +79,7 @@ class StepConstants {
   static constexpr int64_t largest_table = 1 << 18;
 
   [[nodiscard]] bool follows_channel(const Dim& index) const {
-    bool is_open = false;
-    index.for_each_symbol([&](int /*number*/) { is_open = true; });
-    return !is_open &&
+    return !uses_symbols(index) &&
            (index.is_constant() || (channels_ != 1 && index.index_mask() == uint64_t{1} << axis_));
   }
 
@@ -286,9 +283,7 @@ class RequantizationFolder {
 void fold_requantization(Graph& graph) {
   for (Node& node : graph.nodes()) {
     if (!is_8_bit_step(node)) continue;
-    std::vector<Expr> roots;
-    std::ignore = node.op.with_expressions([&](const Expr& root) { return roots.emplace_back(root); });
-    const std::vector<Expr> order = post_order(roots);
+    const std::vector<Expr> order = post_order(expressions_of(node.op));
     StepConstants constants(graph, node, order);
     RequantizationFolder folder(constants, order);
     Op op = node.op.with_expressions([&](const Expr& root) { return folder.folded(root); });

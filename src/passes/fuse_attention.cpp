@@ -133,8 +133,9 @@ Value* fuse_attention(const Site& site) {
       .zeroes = *zeroes,
       .epilogue = fusion.adopt(weighing->product.epilogue, second)};
   Value* const fused = fusion.finish(site, attention, parts);
-  for (Value* unused : fused == nullptr ? own : own.first(0)) site.graph().erase(*unused->producer);
-  return fused;
+  if (fused != nullptr) return fused;
+  for (const Value* unused : own) site.graph().erase(*unused->producer);
+  return nullptr;
 }
 
 }  // namespace camshaft::passes

@@ -2,11 +2,11 @@
 #include <set>
 
 #include "ir/origins.h"
+#include "ir/queries.h"
 #include "ops/builder.h"
 #include "ops/conv.h"
 #include "ops/pool.h"
 #include "ops/reduce.h"
-#include "passes/expressions.h"
 #include "passes/fusion.h"
 #include "passes/rules.h"
 #include "passes/stencil_links.h"
@@ -149,8 +149,7 @@ Tensor table_of(const LinkGroup& group) {
 /// Whether an i64 is surely a whole number that f32 holds exactly, given the operands that are.
 bool is_small_integer(const Expr& expr, const ExprSet& small) {
   constexpr double exact_below = 1 << 24;
-  if (const std::optional<Scalar> constant = expr.constant())
-    return std::abs(value_as<double>(*constant)) < exact_below;
+  if (const std::optional<double> number = number_of(expr)) return std::abs(*number) < exact_below;
   const std::span<const Expr> operands = expr.operands();
   if (expr.is_call(Fn::select)) return small.contains(operands[1]) && small.contains(operands[2]);
   if (expr.kind() != Expr::Kind::cast) return false;

@@ -2,10 +2,11 @@
 
 #include <algorithm>
 
+#include "ir/queries.h"
 #include "ops/attention.h"
 #include "ops/pool.h"
+#include "ops/product_of.h"
 #include "ops/reduce.h"
-#include "passes/products.h"
 
 namespace camshaft::passes {
 namespace {
@@ -17,12 +18,6 @@ constexpr int most_loaded_inputs = 12;
 // Costs, in additions.
 constexpr double cost_of_round_trip = 32;  // Storing an element and loading it again.
 constexpr double cost_of_step = 1 << 16;
-
-std::vector<Expr> expressions_of(const Op& op) {
-  std::vector<Expr> roots;
-  std::ignore = op.with_expressions([&](const Expr& root) { return roots.emplace_back(root); });
-  return roots;
-}
 
 Expr with_slot(const Expr& load, int slot) {
   if (slot == load.slot()) return load;
@@ -70,7 +65,7 @@ double elements_held(const Site& site, std::vector<Value*> values) {
 bool is_anchor(const Op& op) { return op.is<ops::Conv, ops::MatMul, ops::Pool, ops::Reduce>(); }
 
 int own_inputs(const Op& op) {
-  if (const ops::Product* product = product_of(op)) return product->own_inputs();
+  if (const ops::Product* product = ops::product_of(op)) return product->own_inputs();
   if (op.is<ops::Attention>()) return ops::Attention::own_inputs;
   return op.is<ops::Pool>() ? 1 : 0;
 }

@@ -4,9 +4,9 @@
 #include <ranges>
 
 #include "ops/map.h"
+#include "ops/product_of.h"
 #include "ops/reduce.h"
 #include "ops/views.h"
-#include "passes/products.h"
 
 namespace camshaft::passes {
 namespace {
@@ -53,7 +53,7 @@ std::vector<bool> find_shifted_logits(const Graph& graph) {
     }
     if (roles[id] == Role::none) continue;
 
-    if (const ops::Product* product = product_of(node.op)) {
+    if (const ops::Product* product = ops::product_of(node.op)) {
       const std::span epilogue(&product->epilogue, 1);
       shifted[id] = shifts(epilogue, false);
       assign_loads(node, epilogue, shifted[id] ? Role::term : Role::logit);

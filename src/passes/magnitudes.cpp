@@ -3,14 +3,14 @@
 #include <algorithm>
 #include <cmath>
 #include <unordered_map>
-#include <unordered_set>
 
+#include "ir/queries.h"
 #include "ops/determinant.h"
 #include "ops/map.h"
+#include "ops/product_of.h"
 #include "ops/roi_align.h"
 #include "ops/scan.h"
 #include "ops/views.h"
-#include "passes/expressions.h"
 #include "passes/products.h"
 #include "passes/rewriter.h"
 
@@ -182,7 +182,7 @@ Magnitudes::Magnitudes(const Graph& graph, std::span<const Magnitude> inputs)
     }
     known_[node.output()->id] = of_result(node);
     const auto is_feature = [&](const Value* input) -> bool { return is_feature_[input->id]; };
-    is_feature_[node.output()->id] = product_of(node.op) != nullptr ||
+    is_feature_[node.output()->id] = ops::product_of(node.op) != nullptr ||
                                      (std::ranges::any_of(node.inputs, is_feature) && keeps_features(node));
   }
 }
@@ -209,7 +209,7 @@ bool Magnitudes::can_round_factors(const Node& product) const {
 }
 
 Magnitude Magnitudes::of_product(const Node& node) const {
-  const ops::Product& product = *product_of(node.op);
+  const ops::Product& product = *ops::product_of(node.op);
   if (multiplies_codes(node)) {
     const Magnitude sum = {Kind::ordinary, scale_of_coded_sum(product.operands)};
     return of_expression(product.epilogue, node, std::array{sum});
@@ -236,7 +236,7 @@ Magnitude Magnitudes::of_result(const Node& node) const {
     if (scan->kind == ops::Scan::Kind::sum) total.scale *= terms_in(node.output()->shape()[1]);
     return total;
   }
-  if (product_of(node.op) != nullptr) return of_product(node);
+  if (ops::product_of(node.op) != nullptr) return of_product(node);
   if (!node.op.has_nest()) {
     Magnitude result = of_input(node.output()->dtype());
     for (const Value* input : node.inputs) {
@@ -261,7 +261,7 @@ Magnitude Magnitudes::of_expression(const Expr& root, const Node& node,
                                     std::span<const Magnitude> results) const {
   const std::vector<Expr> order = post_order(root);
   // An exponential of what is compared with a number is taken to be used on the safe side only, as in ELU.
-  std::unordered_set<Expr, Expr::Hash> tested;
+  ExprSet tested;
   for (const Expr& expr : order) {
     if ((expr.is_call(Fn::less) || expr.is_call(Fn::less_equal)) &&
         std::ranges::any_of(expr.operands(), [](const Expr& e) { return e.constant().has_value(); }))

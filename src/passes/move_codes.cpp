@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "ir/queries.h"
 #include "ops/map.h"
 #include "ops/pool.h"
 #include "ops/views.h"

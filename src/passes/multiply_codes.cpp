@@ -3,6 +3,7 @@
 #include <limits>
 
 #include "ops/pool.h"
+#include "ops/product_of.h"
 #include "ops/taps.h"
 #include "passes/codes.h"
 #include "passes/products.h"
@@ -164,7 +165,7 @@ Value* replace_with(const Site& site, Op op, std::vector<Value*> own, const ops:
 
 Value* multiply_codes(const Site& site) {
   Node& node = site.node();
-  const ops::Product* original = product_of(node.op);
+  const ops::Product* original = ops::product_of(node.op);
   if (original == nullptr || multiplies_codes(node) || original->operands == DType::f64) return nullptr;
   if (made_by<ops::Dequantize>(node.inputs[0]) == nullptr &&
       made_by<ops::Dequantize>(node.inputs[1]) == nullptr)

@@ -4,6 +4,7 @@
 
 #include "ops/histogram.h"
 #include "ops/map.h"
+#include "ops/product_of.h"
 #include "ops/reduce.h"
 #include "ops/roi_align.h"
 #include "ops/scan.h"
@@ -192,7 +193,7 @@ void round_factors(Graph& graph, const Scheme& scheme, const Magnitudes& magnitu
                    const std::vector<bool>& delicate) {
   std::vector<bool> follows_product(graph.value_count());
   for (Node& node : graph.nodes()) {
-    const ops::Product* product = product_of(node.op);
+    const ops::Product* product = ops::product_of(node.op);
     const bool is_first =
         std::ranges::none_of(node.inputs, [&](const Value* input) { return follows_product[input->id]; });
     follows_product[node.output()->id] = product != nullptr || !is_first;
@@ -243,7 +244,7 @@ class Widths {
   [[nodiscard]] bool rounds(const Node& user, const Value& value) const {
     if (ops::is_view(user.op) || user.op.is<ops::Concat>()) return rounded_anyway_[user.output()->id];
     if (user.op.is<ops::Histogram>()) return true;
-    const ops::Product* product = product_of(user.op);
+    const ops::Product* product = ops::product_of(user.op);
     return product != nullptr && is_half(product->operands) &&
            std::ranges::count(std::span(user.inputs).subspan(2), &value) == 0;
   }
@@ -254,7 +255,7 @@ class Widths {
   [[nodiscard]] bool is_read_wide(const Value& value) const {
     return std::ranges::any_of(value.users, [&](const Node* user) {
       if (works_wide(*user)) return true;
-      if (const ops::Product* product = product_of(user->op)) return product->operands == DType::f32;
+      if (const ops::Product* product = ops::product_of(user->op)) return product->operands == DType::f32;
       return (ops::is_view(user->op) || user->op.is<ops::Concat>()) && is_wide(*user->output());
     });
   }

@@ -54,7 +54,7 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
     run("widen halves", [&] { widen_halves(graph, scheme); });
   run("fold requantisation", [&] { fold_requantization(graph); });
   // It rounds in other places than a model in FP16 does, so it is not for one that is to run as written.
-  if (scheme.has_fp16 && scheme.narrows())
+  if (scheme.narrows())
     run("fuse attention", [&] { apply_rules(graph, std::array{fuse_attention}, reporter); });
   run("share waits", [&] { share_waits(graph); });
   note_overrides(graph, scheme);

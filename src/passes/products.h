@@ -8,11 +8,9 @@
 
 namespace camshaft::passes {
 
-using ops::product_of;
-
 /// Whether it is a product of 8-bit factors.
 inline bool multiplies_codes(const Node& node) {
-  const ops::Product* product = product_of(node.op);
+  const ops::Product* product = ops::product_of(node.op);
   return product != nullptr && size_of(product->operands) == 1;
 }
 

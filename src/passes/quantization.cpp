@@ -3,8 +3,8 @@
 #include <algorithm>
 
 #include "ops/map.h"
+#include "ops/product_of.h"
 #include "passes/codes.h"
-#include "passes/products.h"
 #include "passes/rules.h"
 
 namespace camshaft::passes {
@@ -37,7 +37,7 @@ void note_lack_of_fp8(Graph& graph) {
     const auto was_fp8 = [&](size_t slot) -> bool {
       return slot < node.inputs.size() && is_fp8[node.inputs[slot]->id];
     };
-    if (product_of(node.op) == nullptr) {
+    if (ops::product_of(node.op) == nullptr) {
       is_fp8[node.output()->id] =
           node.op.is<ops::Dequantize>() ? is_float(node.inputs[0]->dtype()) : was_fp8(0);
     } else if (was_fp8(0) && was_fp8(1)) {

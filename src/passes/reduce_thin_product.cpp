@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "ops/product_of.h"
 #include "ops/reduce.h"
 #include "passes/products.h"
 #include "passes/rules.h"
@@ -9,7 +10,7 @@ namespace camshaft::passes {
 Value* reduce_thin_product(const Site& site) {
   constexpr int64_t most_columns = 2;
   const Node& node = site.node();
-  if (product_of(node.op) == nullptr || multiplies_codes(node) ||
+  if (ops::product_of(node.op) == nullptr || multiplies_codes(node) ||
       !proven_at_most(site.output()->shape()[column_axis(node)], most_columns))
     return nullptr;
   // Overlapping windows read each element many times, which a convolution's tiles do better.

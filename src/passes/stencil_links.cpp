@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "ir/queries.h"
 #include "ops/conv.h"
 #include "ops/map.h"
 #include "ops/reduce.h"
@@ -63,9 +64,7 @@ std::optional<Tensor> by_channel(const Expr& load, const Value& value, int chann
     return std::nullopt;
   Indices loops(channel_loop + 1);
   loops.back() = Dim::index(0, channels);
-  bool is_open = false;
-  for (const Dim& index : *indices) index.for_each_symbol([&](int /*number*/) { is_open = true; });
-  if (is_open) return std::nullopt;
+  if (std::ranges::any_of(*indices, uses_symbols)) return std::nullopt;
   const TensorType type = {DType::f32, {channels}};
   return evaluate(ops::Map{type, Expr::load(0, DType::f32, *indices).at(loops)}, std::array{*value.constant},
                   type);
@@ -76,11 +75,8 @@ std::optional<Expr> map_formula(const Node& node, const Formulas& known, int dep
 /// What every element of `value` is, if it is a constant or comes of one through at most `depth` Maps.
 std::optional<Expr> fill_of(const Value& value, int depth) {
   if (value.constant) {
-    const std::span bytes(value.constant->data(), value.constant->bytes());
-    const size_t width = size_of(value.dtype());
-    if (bytes.empty() || !std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width)))
-      return std::nullopt;
-    return Expr::literal(read_element(*value.constant, 0));
+    const std::optional<Scalar> element = repeated_element(*value.constant);
+    return element ? std::optional(Expr::literal(*element)) : std::nullopt;
   }
   if (depth == 0 || value.producer == nullptr) return std::nullopt;
   const std::optional<Expr> formula = map_formula(*value.producer, {}, depth - 1);
@@ -181,14 +177,13 @@ std::optional<Expr> StencilLink::adopt(const Expr& root, const Node& node, const
   return adopted;
 }
 
-bool StencilLink::take_map(Node& node) {
+void StencilLink::take_map(Node& node) {
   const auto* map = node.op.as<ops::Map>();
-  if (map == nullptr || node.output()->type != conv().output()->type) return false;
+  if (map == nullptr || node.output()->type != conv().output()->type) return;
   const std::optional<Expr> formula = adopt(map->body, node, counters(map->type.shape), 1);
-  if (!formula) return false;
+  if (!formula) return;
   formulas_.emplace(node.output()->id, *formula);
   nodes_.push_back(&node);
-  return true;
 }
 
 bool StencilLink::take_reduce(Node& node) {

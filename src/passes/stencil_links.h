@@ -43,7 +43,7 @@ class StencilLink {
   void fill(int64_t channel, std::span<float> columns) const;
 
  private:
-  bool take_map(Node& node);
+  void take_map(Node& node);
   bool take_reduce(Node& node);
   std::optional<Expr> adopt(const Expr& root, const Node& node, const Indices& at, int channel_loop);
 

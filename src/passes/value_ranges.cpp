@@ -2,10 +2,10 @@
 
 #include <algorithm>
 
+#include "ir/queries.h"
 #include "ops/map.h"
 #include "ops/pool.h"
 #include "ops/views.h"
-#include "passes/expressions.h"
 
 namespace camshaft::passes {
 namespace {

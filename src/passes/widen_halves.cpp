@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <ranges>
 
+#include "ops/product_of.h"
 #include "ops/views.h"
 #include "passes/products.h"
 #include "passes/rules.h"
@@ -31,7 +32,7 @@ void widen_halves(Graph& graph, const Scheme& scheme) {
   for (Node& node : graph.nodes()) {
     const LayerPrecision* entry = scheme.override_of(node);
     const bool widens = !scheme.has_fp16 || (entry != nullptr && entry->precision == Precision::fp32);
-    const ops::Product* product = product_of(node.op);
+    const ops::Product* product = ops::product_of(node.op);
     if (widens && product != nullptr && is_half(product->operands)) {
       ops::Product wide = *product;
       wide.operands = DType::f32;

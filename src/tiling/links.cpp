@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <numeric>
-#include <unordered_set>
 
+#include "ir/queries.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/stencil.h"
@@ -34,13 +34,11 @@ std::pair<Expr, Interval> isolate(const Expr& index, int loop) {
 }
 
 bool is_known_before_running(const Expr& index, const Node& node) {
-  bool known = true;
-  for (const Expr& part : post_order(index)) {
-    if (part.kind() == Expr::Kind::integer) part.dim().for_each_symbol([&](int) { known = false; });
-    if (part.kind() == Expr::Kind::result) known = false;
-    if (part.kind() == Expr::Kind::load && !node.inputs[part.slot()]->constant) known = false;
-  }
-  return known;
+  return std::ranges::all_of(post_order(index), [&](const Expr& part) {
+    if (part.kind() == Expr::Kind::integer) return !uses_symbols(part.dim());
+    if (part.kind() == Expr::Kind::load) return node.inputs[part.slot()]->constant.has_value();
+    return part.kind() != Expr::Kind::result;
+  });
 }
 
 /// The range of an index at each position of one loop; empty if it cannot be worked out now, or cheaply.
@@ -131,11 +129,8 @@ Link link_of(const Expr& load, const Node& node, const Shape& extents, int loop)
 std::optional<Links> links_of_nest(const Node& node, int axis) {
   const Nest nest = node.nest();
   if (std::ranges::binary_search(nest.across, axis)) return std::nullopt;
-  std::unordered_set<Expr, Expr::Hash> rewritable;
-  std::ignore = node.op.with_expressions([&](const Expr& root) {
-    for (const Expr& part : post_order(root)) rewritable.insert(part);
-    return root;
-  });
+  const std::vector<Expr> parts = post_order(expressions_of(node.op));
+  const ExprSet rewritable(parts.begin(), parts.end());
 
   Links links;
   const Shape extents = nest.extents();

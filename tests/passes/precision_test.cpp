@@ -1,11 +1,11 @@
 #include <limits>
 
 #include "fixture.h"
+#include "ops/product_of.h"
 #include "ops/reduce.h"
 #include "ops/roi_align.h"
 #include "ops/scan.h"
 #include "ops/sort.h"
-#include "passes/products.h"
 
 namespace camshaft::testing {
 namespace {
@@ -19,7 +19,7 @@ class Fp16 : public PassTest {
     optimized(Precision::fp16, inputs);
     std::vector<std::string> parts;
     for (const Node& step : graph.nodes()) {
-      const ops::Product* product = passes::product_of(step.op);
+      const ops::Product* product = ops::product_of(step.op);
       const std::string operands = product != nullptr ? fmt::format("({})", product->operands) : "";
       parts.push_back(fmt::format("{}{}:{}", step.op.name(), operands, step.output()->dtype()));
     }
@@ -41,7 +41,7 @@ TEST_F(Fp16, NarrowsFactorsAndWhatLiesBetweenSteps) {
 TEST_F(Fp16, OnlyTheFirstSmallFilterOverAPictureKeepsItsFactorsExact) {
   output(conv(silu(conv(input({1, 3, 6, 6}), 4, 3)), 4, 3));
   EXPECT_EQ(narrowed(), "Conv(f32):f16 Conv(f16):f32");
-  EXPECT_TRUE(passes::product_of(node(0).op)->may_pair_halves);
+  EXPECT_TRUE(ops::product_of(node(0).op)->may_pair_halves);
 }
 
 TEST_F(Fp16, OrdinaryActivationFunctionsDoNotWiden) {

@@ -4,6 +4,7 @@
 
 #include "ir/saturation.h"
 #include "ops/pool.h"
+#include "ops/product_of.h"
 #include "ops/quantize.h"
 #include "passes/fixture.h"
 #include "passes/products.h"
@@ -70,7 +71,7 @@ class CodesTest : public PassTest {
     optimized();
     std::vector<std::string> parts;
     for (const Node& step : graph.nodes()) {
-      const ops::Product* product = passes::product_of(step.op);
+      const ops::Product* product = ops::product_of(step.op);
       parts.push_back(fmt::format("{}{}:{}", step.op.name(),
                                   product != nullptr ? fmt::format("<{}>", product->operands) : "",
                                   step.output()->dtype()));
@@ -239,7 +240,7 @@ TEST_F(CodesTest, Fp8IsMultipliedOnlyWhereTheDeviceCan) {
     passes::optimize(graph, passes::Scheme{.has_fp8 = has_fp8}, Reporter());
     EXPECT_TRUE(near(evaluate(graph, random_inputs())[0], expected[0], 1e-6));
     EXPECT_EQ(graph.nodes().size(), 3);
-    return fmt::format("{} {} {}", passes::product_of(last().op)->operands, last().inputs[0]->dtype(),
+    return fmt::format("{} {} {}", ops::product_of(last().op)->operands, last().inputs[0]->dtype(),
                        last().note);
   };
   EXPECT_EQ(describe(true), "f8e4m3fn f8e4m3fn ");

@@ -5,8 +5,8 @@
 
 #include "fixture.h"
 #include "ops/conv.h"
+#include "ops/product_of.h"
 #include "ops/views.h"
-#include "passes/products.h"
 #include "passes/weight_codes.h"
 
 namespace camshaft::testing {
@@ -65,7 +65,7 @@ class Schemes : public PassTest {
     std::vector<std::string> parts;
     for (const Node& step : graph.nodes()) {
       if (ops::is_view(step.op)) continue;
-      const ops::Product* product = passes::product_of(step.op);
+      const ops::Product* product = ops::product_of(step.op);
       const std::string operands = product != nullptr ? fmt::format("({})", product->operands) : "";
       parts.push_back(fmt::format("{}{}:{}", step.op.name(), operands, step.output()->dtype()));
     }

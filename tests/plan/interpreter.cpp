@@ -6,7 +6,7 @@
 
 #include "ops/map.h"
 #include "ops/pool.h"
-#include "passes/products.h"
+#include "ops/product_of.h"
 #include "plan/placement.h"
 
 namespace camshaft::testing {
@@ -128,7 +128,7 @@ std::optional<LayoutNeed> AlignedRules::input_need(const Node& node, int input) 
   const bool is_stem = node.op.is<ops::Conv>() && proven_at_most(node.inputs[0]->shape()[1], 4);
   if (!has_needs(node) || is_stem || input > (node.op.is<ops::MatMul>() ? 1 : 0)) return std::nullopt;
   LayoutNeed need = {order_for(node), Strength::aligned};
-  if (const ops::Product* product = passes::product_of(node.op)) need.dtype = product->operands;
+  if (const ops::Product* product = ops::product_of(node.op)) need.dtype = product->operands;
   if (input == 1) {
     need.order = identity_permutation(node.inputs[1]->rank());
     std::iter_swap(need.order.end() - 1, need.order.end() - 2);

@@ -7,8 +7,7 @@
 #include "ir/graph.h"
 #include "ir/saturation.h"
 #include "ops/attention.h"
-#include "ops/conv.h"
-#include "ops/matmul.h"
+#include "ops/product_of.h"
 #include "ops/strided.h"
 #include "support/tensors.h"
 
@@ -76,11 +75,8 @@ bool is_exact(const Nest& nest) {
 
 /// Tensor cores may round TF32 factors, and sum FP8 with fewer bits than FP32 has.
 bool is_coarse_product(const Op& op) {
-  const auto* conv = op.as<ops::Conv>();
-  const auto* matmul = op.as<ops::MatMul>();
-  if (conv == nullptr && matmul == nullptr) return false;
-  const ops::Product& product = conv != nullptr ? conv->product : matmul->product;
-  return product.may_use_tf32 || is_small(product.operands);
+  const ops::Product* product = ops::product_of(op);
+  return product != nullptr && (product->may_use_tf32 || is_small(product->operands));
 }
 
 /// Whether a sum is stored in 8 bits. Next to a tie, a kernel may then rightly be one step off.

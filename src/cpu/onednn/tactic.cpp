@@ -8,6 +8,7 @@
 #include "cpu/tactics.h"
 #include "ops/conv.h"
 #include "ops/matmul.h"
+#include "ops/product_of.h"
 #include "plan/layout.h"
 
 namespace camshaft::cpu {
@@ -274,7 +275,7 @@ double library_cycles(const plan::Problem& problem, const LibraryProblem& librar
 }  // namespace
 
 Offers offer_onednn(const plan::Problem& problem, const Target& target) {
-  const ops::Product* const product = product_of(problem.op);
+  const ops::Product* const product = ops::product_of(problem.op);
   if (product == nullptr) return {};
   const auto* const conv = problem.op.as<ops::Conv>();
   const int rank = problem.output.rank();

@@ -4,6 +4,7 @@
 
 #include <algorithm>
 
+#include "ir/queries.h"
 #include "ir/saturation.h"
 #include "onnx/lower/products.h"
 #include "onnx/lower/statistics.h"
@@ -21,12 +22,7 @@ bool is_single(const Value* value) { return product(value->shape()) == 1; }
 
 /// Exporters write a zero point for each channel even if all are 0.
 std::optional<Scalar> only_number_in(const Value* parameter) {
-  if (!parameter->constant || parameter->constant->size() == 0) return std::nullopt;
-  const Tensor& tensor = *parameter->constant;
-  const std::span bytes(tensor.data(), tensor.bytes());
-  const size_t width = size_of(tensor.dtype());
-  const bool repeats = std::ranges::equal(bytes.subspan(width), bytes.first(bytes.size() - width));
-  return repeats ? std::optional(read_element(tensor, 0)) : std::nullopt;
+  return parameter->constant ? repeated_element(*parameter->constant) : std::nullopt;
 }
 
 /// Adds a Quantize or a Dequantize of `x`, giving it its grid.
