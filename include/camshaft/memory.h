@@ -19,7 +19,7 @@ struct LiveTensor {
 /// A part of the model that runs piece by piece.
 struct TiledRegion {
   std::vector<std::string> nodes;
-  std::string split;  ///< In words, such as "rows of 256".
+  std::string split;  ///< A crop and its whole, such as "[1,3,64,80] of [1,3,640,640]".
   int64_t tiles = 0;
   bool streamed = false;  ///< Its inputs and outputs may stay on the host.
 };
