@@ -41,54 +41,100 @@ bool is_known_before_running(const Expr& index, const Node& node) {
   });
 }
 
-/// The range of an index at each position of one loop; empty if it cannot be worked out now, or cheaply.
-std::vector<Interval> tabulate(const Expr& index, const Node& node, const Shape& extents, int loop) {
-  constexpr int64_t largest_window = 64;
-  Nest nest = {.shape = {extents[loop]}, .body = Expr::result(0, DType::i64)};
-  Indices renamed(extents.size());
-  renamed[loop] = Dim::index(0, extents[loop]);
-  for (int other = 0; other < std::ssize(extents); ++other) {
-    if (other == loop || !uses_loop(index.index_mask(), other)) continue;
-    nest.window.push_back(extents[other]);
-    renamed[other] = Dim::index(static_cast<int>(nest.window.size()), extents[other]);
-  }
-  if (!is_static(nest.extents()) || product(nest.window).value() > largest_window ||
-      product(nest.extents()) == 0 || !is_known_before_running(index, node))
-    return {};
-
-  std::vector<Tensor> constants;
-  for (const Value* input : node.inputs) constants.push_back(input->constant.value_or(Tensor()));
-  const auto extreme = [&](Reduction reduction) {
-    nest.statistics = {{reduction, index.at(renamed)}};
-    Tensor values(DType::i64, evaluate(nest.shape));
-    evaluate_nest(nest, {constants, std::span(&values, 1), {}});
-    return values;
+/// Adds a point to one side of a convex hull, from left to right: -1 for the lower side, 1 for the upper.
+void extend_hull(std::vector<Link::Read>& corners, Link::Read next, int side) {
+  const auto is_needless = [&](const Link::Read& before, const Link::Read& last) {
+    return side * (last.source - before.source) * (next.position - before.position) <=
+           side * (next.source - before.source) * (last.position - before.position);
   };
-  const Tensor least = extreme(Reduction::min);
-  const Tensor most = nest.window.empty() ? least : extreme(Reduction::max);
-  std::vector<Interval> table(least.size());
-  for (size_t i = 0; i < table.size(); ++i)
-    table[i] = {least.values<int64_t>()[i], most.values<int64_t>()[i]};
-  return table;
+  while (corners.size() > 1 && is_needless(corners[corners.size() - 2], corners.back())) corners.pop_back();
+  corners.push_back(next);
 }
 
-/// Finds the simplest ratio at which a table advances. False if it repeats itself or runs backwards.
-bool estimate_pace(Link& link) {
-  // The ends are left out, because padding bends them.
-  const int64_t first = std::ssize(link.table) / 4;
-  const int64_t last = std::ssize(link.table) - 1 - first;
-  const auto lowest_from = [&](int64_t position) {
-    return std::ranges::min(std::span(link.table).subspan(position), {}, &Interval::least).least;
-  };
-  const int64_t rise = lowest_from(last) - lowest_from(first);
+/// An index at each position of one loop. An axis may be too long to keep that, so it comes in stretches.
+class IndexTable {
+ public:
+  IndexTable(Expr index, const Node& node, const Shape& extents, int loop)
+      : index_(std::move(index)), loop_(loop), renamed_(extents.size()) {
+    for (int other = 0; other < std::ssize(extents); ++other) {
+      if (other == loop || !uses_loop(index_.index_mask(), other)) continue;
+      window_.push_back(extents[other]);
+      renamed_[other] = Dim::index(static_cast<int>(window_.size()), extents[other]);
+    }
+    for (const Value* input : node.inputs) constants_.push_back(input->constant.value_or(Tensor()));
+  }
+
+  [[nodiscard]] bool is_cheap() const {
+    constexpr int64_t largest_window = 64;
+    return is_static(window_) && product(window_) != 0 && product(window_).value() <= largest_window;
+  }
+
+  /// Its range over the other loops, at `count` positions from `first`.
+  [[nodiscard]] std::vector<Interval> stretch(int64_t first, int64_t count) const {
+    Indices at = renamed_;
+    at[loop_] = Dim::index(0, count) + first;
+    const auto extreme = [&](Reduction reduction) {
+      const Nest nest = {.shape = {count},
+                         .window = window_,
+                         .statistics = {{reduction, index_.at(at)}},
+                         .body = Expr::result(0, DType::i64)};
+      Tensor values(DType::i64, {count});
+      evaluate_nest(nest, {constants_, std::span(&values, 1), {}});
+      return values;
+    };
+    const Tensor least = extreme(Reduction::min);
+    const Tensor most = window_.empty() ? least : extreme(Reduction::max);
+    std::vector<Interval> ranges(count);
+    for (int64_t i = 0; i < count; ++i) ranges[i] = {least.values<int64_t>()[i], most.values<int64_t>()[i]};
+    return ranges;
+  }
+
+ private:
+  Expr index_;
+  int loop_;
+  Indices renamed_;
+  Shape window_;
+  std::vector<Tensor> constants_;
+};
+
+/// Finds the simplest ratio for so much of a rise in a run. False if the load stands still or goes backwards.
+bool estimate_pace(Link& link, int64_t rise, int64_t run) {
   if (rise <= 0) return false;
-  const int64_t run = last - first;
   constexpr int64_t long_rise = 8;  // From here on, it may be off by one.
   for (link.per = 1;; ++link.per) {
     link.advance = (rise * link.per + run / 2) / run;
     const int64_t error = std::abs(link.advance * run - rise * link.per);
     if (link.advance > 0 && error * long_rise <= link.per * std::min(rise, long_rise)) return true;
   }
+}
+
+/// Follows an index, plus anything in `rest`, through every position of its loop.
+std::optional<Link> survey(const IndexTable& table, int64_t length, const Interval& rest) {
+  // Within these, a product of a distance along the loop and one along the input fits in 64 bits.
+  constexpr int64_t longest = int64_t{1} << 29;
+  constexpr int64_t farthest = int64_t{1} << 32;
+  constexpr int64_t stretch = 1 << 12;
+  if (length == 0 || length > longest) return std::nullopt;
+
+  // The pace leaves out the ends, because padding bends them.
+  const int64_t early = length / 4;
+  const int64_t late = length - 1 - early;
+  int64_t lowest_from_early = farthest;
+  int64_t lowest_from_late = farthest;
+  Link link;
+  std::vector<Link::Read> upper;
+  for (int64_t position = 0; position < length;) {
+    for (const auto& [least, most] : table.stretch(position, std::min(stretch, length - position))) {
+      if (least < -farthest || most > farthest) return std::nullopt;
+      if (position >= early) lowest_from_early = std::min(lowest_from_early, least);
+      if (position >= late) lowest_from_late = std::min(lowest_from_late, least);
+      extend_hull(link.outline, {position, least + rest.least}, -1);
+      extend_hull(upper, {position++, most + rest.most}, 1);
+    }
+  }
+  link.outline.insert(link.outline.end(), upper.begin(), upper.end());
+  if (!estimate_pace(link, lowest_from_late - lowest_from_early, late - early)) return std::nullopt;
+  return link;
 }
 
 /// How one index of a load follows a loop, if it advances with it.
@@ -101,13 +147,10 @@ std::optional<Link> follow(const Expr& index, const Node& node, const Shape& ext
       return step->value() > 0 ? std::optional(Link{.advance = step->value(), .offsets = rest})
                                : std::nullopt;
   }
-  Link link = {.table = tabulate(own, node, extents, loop)};
-  for (Interval& read : link.table) {
-    constexpr int64_t farthest = int64_t{1} << 32;
-    if (read.least < -farthest || read.most > farthest) return std::nullopt;
-    read = {read.least + rest.least, read.most + rest.most};
-  }
-  return !link.table.empty() && estimate_pace(link) ? std::optional(std::move(link)) : std::nullopt;
+  const IndexTable table(own, node, extents, loop);
+  if (!extents[loop].is_constant() || !table.is_cheap() || !is_known_before_running(own, node))
+    return std::nullopt;
+  return survey(table, extents[loop].value(), rest);
 }
 
 /// A load that advances along no axis, or along several, may read anywhere.
@@ -209,9 +252,9 @@ std::optional<Interval> Link::deviation(int64_t input_rate, int64_t output_rate)
     return Interval{(offsets.least - (per - 1)) * (output_rate / per), offsets.most * (output_rate / per)};
   }
   Interval bounds = {Interval::unbounded, -Interval::unbounded};
-  for (int64_t i = 0; i < std::ssize(table); ++i) {
-    bounds = {std::min(bounds.least, table[i].least * output_rate - i * input_rate),
-              std::max(bounds.most, table[i].most * output_rate - i * input_rate)};
+  for (const auto& [position, source] : outline) {
+    const int64_t distance = source * output_rate - position * input_rate;
+    bounds = {std::min(bounds.least, distance), std::max(bounds.most, distance)};
   }
   return bounds;
 }

@@ -208,6 +208,25 @@ def test_arrays_are_mapped_rather_than_loaded(camshaft):
     assert np.array_equal(np.load(camshaft.folder / "out/output_0.npy"), -x)
 
 
+@pytest.mark.skipif("sanitize" in str(PROGRAM), reason="a sanitizer's memory would be limited too")
+def test_planning_takes_no_memory_for_the_length_of_an_axis(camshaft):
+    """Reflection is followed position by position. A record of each would take 64 MiB."""
+    length = 4 << 20
+    nodes = [
+        node("Pad", ["x", "pads"], ["padded"], mode="reflect"),
+        node("Conv", ["padded", "widen"], ["wide"], strides=[2]),
+        node("Conv", ["wide", "narrow"], ["y"], strides=[8]),
+    ]
+    constants = {"pads": np.array([0, 0, 3, 0, 0, 4]), "widen": noise(4, 1, 8), "narrow": noise(1, 4, 8)}
+    model = camshaft.model(nodes, [port("x", [1, 1, length])], [port("y", [1, 1, length // 16])], constants)
+    x = noise(1, 1, length)
+    options = ("--input", camshaft.save("x.npy", x), "--memory", "8MiB")
+    done = run_under(resource.RLIMIT_DATA, 64 << 20, camshaft.folder, model, *options)
+    assert done.returncode == 0, done.stderr
+    (expected,) = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, {"x": x})
+    np.testing.assert_allclose(np.load(camshaft.folder / "out/output_0.npy"), expected, atol=1e-5)
+
+
 def test_no_output_changes_if_one_has_no_room(camshaft):
     nodes = [node("ReduceMax", ["x"], ["small"]), node("Neg", ["x"], ["large"])]
     model = camshaft.model(nodes, [port("x", [100_000])], [port("small", [1]), port("large", [100_000])])
@@ -217,6 +236,14 @@ def test_no_output_changes_if_one_has_no_room(camshaft):
     assert_mentions(done.stderr, "output_1.npy", "cannot write")
     assert list(former.parent.iterdir()) == [former]
     assert np.load(former) == 7
+
+
+def test_no_output_changes_if_a_folder_is_in_the_way_of_one(camshaft):
+    model = camshaft.identity([3], names=("a", "b"))
+    former = camshaft.save("out/output_0.npy", np.float32([7]))
+    (former.parent / "output_1.npy").mkdir()
+    assert_mentions(camshaft.error("run", model, *CPU, "--output", "out"), "output_1.npy", "cannot write")
+    assert np.load(former).tolist() == [7]
 
 
 def test_an_output_may_replace_the_input_that_it_came_from(camshaft):
