@@ -71,8 +71,8 @@ Blob map_file(const fs::path& path) {
 
 DraftFile::DraftFile(fs::path path) : path_(std::move(path)) {
   std::error_code ignored;
-  // Renaming over /dev/null or a pipe would replace it.
-  if (fs::is_other(path_, ignored)) {
+  // Renaming over /dev/null or a pipe would replace it. A folder fails here, before any work is done for it.
+  if (fs::is_other(path_, ignored) || fs::is_directory(path_, ignored)) {
     descriptor_ = open(path_.c_str(), O_WRONLY | O_CLOEXEC);
   } else {
     target_ = fs::weakly_canonical(fs::absolute(path_, ignored), ignored);  // Writes through links.
