@@ -5,6 +5,7 @@
 #include <map>
 #include <ranges>
 
+#include "ir/queries.h"
 #include "ops/map.h"
 #include "ops/quantize.h"
 #include "passes/choose_8_bit_layers.h"
@@ -63,6 +64,50 @@ bool reads_padding(const Node& node) {
   return map != nullptr && inside(map->body.operands(), node.inputs[0]->shape()) != Expr::literal(true);
 }
 
+/// Whether a small error in that operand of `expr` always makes a small one in its value.
+bool tolerates_rounding(const Expr& expr, size_t operand) {
+  if (expr.kind() == Expr::Kind::cast) return is_float(expr.target());
+  if (expr.kind() != Expr::Kind::call) return false;
+  switch (expr.fn()) {
+    case Fn::negate:
+    case Fn::abs:
+    case Fn::erf:
+    case Fn::tanh:
+    case Fn::sigmoid:
+    case Fn::add:
+    case Fn::subtract:
+    case Fn::multiply:
+    case Fn::min:
+    case Fn::max:
+    case Fn::select: return true;
+    case Fn::divide: return operand == 0;
+    default: return false;
+  }
+}
+
+/// Whether the input in `slot` tolerates rounding until it meets the sum, which has such errors anyway. A
+/// divisor does not, nor what is compared or has its logarithm taken.
+bool blends_into_sum(const Expr& epilogue, int slot) {
+  ExprSet with_sum;
+  ExprSet with_input_alone;
+  for (const Expr& expr : post_order(epilogue)) {
+    bool has_sum = expr.kind() == Expr::Kind::result;
+    bool has_input = expr.kind() == Expr::Kind::load && expr.slot() == slot;
+    for (size_t k = 0; k < expr.operands().size(); ++k) {
+      has_sum = has_sum || with_sum.contains(expr.operands()[k]);
+      if (!with_input_alone.contains(expr.operands()[k])) continue;
+      if (!tolerates_rounding(expr, k)) return false;
+      has_input = true;
+    }
+    if (has_sum) {
+      with_sum.insert(expr);
+    } else if (has_input) {
+      with_input_alone.insert(expr);
+    }
+  }
+  return true;
+}
+
 /// Decides which tensors are stored as codes, and on which grid. Those that a step only moves into each other
 /// form a family with one grid, so that a view stays a view and a Concat needs no step.
 class Encoder {
@@ -112,7 +157,8 @@ class Encoder {
     const Value& value = *layer.inputs[slot];
     const auto* conv = layer.op.as<ops::Conv>();
     return conv != nullptr && slot >= conv->product.own_inputs() &&
-           value.shape() == layer.output()->shape() && ranges_[value.id].range && !ranges_[value.id].is_mixed;
+           value.shape() == layer.output()->shape() && ranges_[value.id].range &&
+           !ranges_[value.id].is_mixed && blends_into_sum(conv->product.epilogue, slot);
   }
 
   [[nodiscard]] bool may_move_codes(const Node& node) const {

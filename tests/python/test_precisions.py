@@ -4,7 +4,9 @@ import numpy as np
 import pytest
 from onnx import helper
 
+import camshaft as package
 from support import assert_mentions, port
+from variants import Variants, peer_of
 
 WIDTH = 16
 LAYERS = ["/body/0/Conv", "/body/1/Conv", "/body/2/Conv", "/body/3/Conv", "/head/Conv"]
@@ -138,3 +140,28 @@ def test_check_allows_more_only_where_calibration_put_layers_in_8_bits(camshaft,
     assert checked()["tolerance"] == 0.1
     assert checked("--layer-precision", "*=fp32")["tolerance"] == 5e-3
     assert "like the calibration data" in checked(scale=50, status=1)["fault"]
+
+
+@pytest.mark.parametrize(
+    ("ending", "stored"),
+    [
+        (lambda net, sums, gate: net.op("Relu", net.op("Add", sums, gate)), "u8"),
+        (lambda net, sums, gate: net.op("Sub", sums, net.op("Div", gate, 3.0)), "u8"),
+        (lambda net, sums, gate: net.op("Div", sums, gate), "f32"),
+        (lambda net, sums, gate: net.op("Add", sums, net.op("Log", gate)), "f32"),
+        (lambda net, sums, gate: net.op("Where", net.op("Less", gate, 1e-4), 100.0, sums), "f32"),
+    ],
+    ids=["sum", "scaled", "divisor", "logarithm", "comparison"],
+)
+def test_a_shortcut_is_rounded_only_where_that_does_little_harm(tmp_path, ending, stored):
+    net = Variants()
+    # Much of it lies under half a step, and would become zero.
+    gate = net.op("Sigmoid", net.op("Conv", net.input(1, 8, 6, 6), net.weights(8, 8, 1, 1, scale=1.5)))
+    net.outputs.append(ending(net, net.op("Conv", gate, net.weights(8, 8, 1, 1)), gate))
+    model, feed = net.save(tmp_path / "model.onnx"), net.feed({})
+    engine = package.build(model, device="cpu", threads=1, calib=[feed], layer_precisions={"*": "int8"})
+    (got,), (expected,) = engine.run(feed).values(), peer_of(model).run(None, feed)
+    assert np.linalg.norm(got - expected) < 0.1 * np.linalg.norm(expected)
+    first, second = (step for step in engine.steps if step.operation == "Conv")
+    assert (first.precision, second.precision) == ("int8", "int8")
+    assert first.output.startswith(stored)
