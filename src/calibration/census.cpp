@@ -23,21 +23,27 @@ const Value& named_source(const Value& factor) {
   return *value;
 }
 
-/// Casts and views may lie between, but no other product.
-bool is_dequantized(const Value& factor) {
+/// What `factor` was dequantised from, or null. Casts and views may lie between, but no other product.
+const Value* codes_behind(const Value& factor) {
   const Node* node = factor.producer;
   while (node != nullptr && !node->op.is<ops::Dequantize>()) {
-    if (node->inputs.empty() || ops::product_of(node->op) != nullptr) return false;
+    if (node->inputs.empty() || ops::product_of(node->op) != nullptr) return nullptr;
     node = node->inputs[0]->producer;
   }
-  return node != nullptr;
+  return node != nullptr ? node->inputs[0] : nullptr;
+}
+
+/// Float weights may also stand first, in front of a dequantised input.
+bool has_coded_weights(const Node& product) {
+  const Value* codes = codes_behind(*product.inputs[1]);
+  return codes != nullptr && (codes->constant || codes_behind(*product.inputs[0]) != nullptr);
 }
 
 void count_in(const Graph& graph, Census& census) {
   for (const Value* value : activations_of(graph)) census.activations.insert(value->name);
   for (const Node& node : graph.nodes()) {
     if (ops::product_of(node.op) == nullptr) continue;
-    census.has_quantized_weights = census.has_quantized_weights || is_dequantized(*node.inputs[1]);
+    census.has_quantized_weights = census.has_quantized_weights || has_coded_weights(node);
     for (const Value* factor : std::span(node.inputs).first(2)) {
       if (const Value& source = named_source(*factor); is_activation(source))
         census.factors.insert(source.name);
@@ -47,7 +53,7 @@ void count_in(const Graph& graph, Census& census) {
 
 bool has_quantized_node(const onnx::GraphProto& graph) {
   static constexpr auto signs =
-      std::to_array<std::string_view>({"uantize", "QLinear", "Integer", "QGemm", "QAttention"});
+      std::to_array<std::string_view>({"uantize", "QLinear", "Integer", "QGemm", "QAttention", "NBits"});
   return std::ranges::any_of(graph.nodes, [](const onnx::NodeProto& node) {
     const auto is_shown = [&](std::string_view sign) {
       return node.op_type.find(sign) != std::string_view::npos;

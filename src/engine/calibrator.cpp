@@ -168,7 +168,11 @@ void Calibrator::settle_scales(onnx::Imported& model, Origin& origin) {
   const bool has_calibration = is_asked() || !recipe.scales.empty();
   if (!recipe.needs_scales() || census.has_quantized_weights ||
       (!has_calibration && calibration::has_own_scales(origin.source))) {
-    if (is_asked() || options_.max_error) {
+    if (recipe.needs_scales() && !census.has_quantized_weights) {
+      reporter_.warn(
+          "no layer runs in 8 bits, because the model's own quantisation gives none and there is no "
+          "calibration data; give sample inputs with --calib");
+    } else if (is_asked() || options_.max_error) {
       reporter_.warn(
           "calibration options have no effect, because {}",
           recipe.needs_scales() ? "the model is quantised already" : "the precision is neither int8 nor fp8");

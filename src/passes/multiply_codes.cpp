@@ -70,6 +70,16 @@ std::optional<std::string> obstacle(const Node& node, const Nest& nest, const Fa
                      terms.is_constant() ? "" : "; give that size a range");
 }
 
+/// Why a product stays in float whose factor in `slot` is the only one with `codes`.
+std::string_view lack_of_codes(const Node& node, int slot, const Value& codes) {
+  if (codes.constant) return "only its weights are quantised";
+  // Importing expands a quantised vector as it does a bias, so nothing shows whether this was one.
+  const Value& other = *node.inputs[1 - slot];
+  const bool is_vector =
+      node.op.is<ops::MatMul>() && other.constant && other.shape()[other.rank() - 1 - slot] == 1;
+  return is_vector ? "its weights are a vector" : "only one of its factors is quantised";
+}
+
 /// Constant weights less their zero point, if all of them then fit in i8.
 Value* centred_weights(ops::Builder& builder, const Factor& b) {
   ops::Operands in({b.codes});
@@ -177,10 +187,7 @@ Value* multiply_codes(const Site& site) {
   const Nest nest = node.nest();
   std::optional<Factor> a = factor_of(node, nest, 0);
   std::optional<Factor> b = factor_of(node, nest, 1);
-  if (!a || !b) {
-    const bool has_weights = (a ? a : b).value().codes->constant.has_value();
-    return refuse(has_weights ? "only its weights are quantised" : "only one of its factors is quantised");
-  }
+  if (!a || !b) return refuse(lack_of_codes(node, a ? 0 : 1, *(a ? a : b).value().codes));
   if (const std::optional<std::string> reason = obstacle(node, nest, *a, *b)) return refuse(*reason);
 
   ops::Builder builder(site.graph(), node.origins, &node);

@@ -12,7 +12,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import camshaft as package
-from support import port
+from support import assert_mentions, port
 from variants import MICROSOFT, Variants, peer_of
 
 SIZES = [{"batch": 2, "height": 8, "width": 6}, {"batch": 1, "height": 2, "width": 4}]
@@ -329,3 +329,36 @@ def test_a_model_with_quantised_weights_is_not_calibrated(camshaft):
     model, data = quantized(net, camshaft.folder), camshaft.save("data.npy", net.feed(SIZES[0])["x0"])
     log = camshaft("build", model, "-o", "model.engine", "--precision", "int8", "--calib", data).stderr
     assert "the model is quantised already" in log
+
+
+@pytest.mark.parametrize("weights_first", [False, True])
+def test_a_model_that_quantises_only_its_input_warns_without_data(camshaft, weights_first):
+    net = Variants()
+    x = net.op("DequantizeLinear", net.integers(16, 16, most=255, dtype=np.uint8), 1 / 255)
+    x = net.op("MatMul", *([net.weights(16, 16), x] if weights_first else [x, net.weights(16, 16)]))
+    for _ in range(2):
+        x = net.op("MatMul", net.op("Relu", x), net.weights(16, 16))
+    net.outputs.append(x)
+    words = "inspect", net.save(camshaft.folder / "model.onnx"), "--device", "cpu", "--precision", "int8"
+    assert_mentions(camshaft(*words).stderr, "warning", "no layer runs in 8 bits", "--calib")
+    steps = camshaft.json(*words, "--calib", camshaft.save("data.npy", net.feed({})["x0"]))["steps"]
+    assert "int8" in [step["precision"] for step in steps if step["operation"] == "MatMul"]
+
+
+def test_packed_weights_count_as_quantisation(camshaft):
+    net = Variants(MICROSOFT)
+    packed = net.random.integers(0, 256, (6, 1, 8), np.uint8), net.weights(6, 1)
+    net.out("MatMulNBits", net.input(2, 16), *packed, K=16, N=6, bits=4, block_size=16)
+    done = camshaft("inspect", net.save(camshaft.folder / "model.onnx"), "--precision", "int8")
+    assert "no layer runs in 8 bits" in done.stderr
+    assert "only its weights are quantised" in done.stdout
+
+
+@pytest.mark.parametrize("weights_first", [False, True])
+def test_a_quantised_vector_of_weights_runs_in_float_and_inspect_says_why(tmp_path, weights_first):
+    net = Variants()
+    x = pair(net, net.input("batch", 16, 16), 0.02, np.int8(0))
+    weights = net.op("DequantizeLinear", net.random.integers(-127, 127, 16, np.int8), 0.01)
+    net.out("MatMul", *([weights, x] if weights_first else [x, weights]))
+    engine = checked(net.save(tmp_path / "model.onnx"), net, 1e-5)
+    assert [step.note for step in engine.steps if step.note] == ["not in 8 bits: its weights are a vector"]
