@@ -95,13 +95,14 @@ class Contests final : public plan::Workbench {
     for (size_t i = 0; i < fields_.size(); ++i) {
       const Problem& problem = examples_[i]->problem;
       std::string label = label_of(*examples_[i]);
-      if (tried_[i] && tried_[i]->output.type != problem.output.type)
-        label += fmt::format(" on a sample of {}", tried_[i]->output.type);
+      const bool is_sample = tried_[i] && tried_[i]->output.type != problem.output.type;
+      if (is_sample) label += fmt::format(" on a sample of {}", tried_[i]->output.type);
       contests.push_back(plan::Contest::of(std::move(label), fields_[i]));
       // How long a sort or a search takes depends on the data, and random data may be the worst.
       contests.back().is_worth_a_trial =
           (problem.op.has_nest() || fields_[i].offers.size() > 1) && has_sensible_sizes(problem, signature_);
       contests.back().fits_a_trial = tried_[i].has_value();
+      contests.back().is_sample = is_sample;
     }
     return contests;
   }

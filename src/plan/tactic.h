@@ -19,6 +19,9 @@ struct Candidate {
   std::string variant;     // Tells it from the tactic's others, such as "128x64x64".
   double estimate_us = 0;  // Only for ranking.
   std::string tactic;      // Filled in by `gather_offers`.
+  /// The share of its time that does not go on overhanging tiles or on a last, partial wave of them. A sample
+  /// of a problem exaggerates that waste, so its times are compared without.
+  double busy = 1;
 
   [[nodiscard]] std::string str() const { return variant.empty() ? tactic : tactic + " " + variant; }
 };

@@ -20,12 +20,14 @@ double seconds_of(const std::function<void()>& work) { return milliseconds_of(wo
 /// What is known of one entrant.
 struct Record {
   Entrant entrant;
+  double weight = 1;  // Of its time, in comparisons.
   Digest key;
   bool compiled = false;
   std::optional<double> ms;
   std::string failure;
 
   [[nodiscard]] bool is_open() const { return !ms && failure.empty(); }
+  [[nodiscard]] double score() const { return ms.value_or(never) * weight; }
 };
 
 class Tuner {
@@ -37,8 +39,10 @@ class Tuner {
       Standing& standing = standings_.emplace_back();
       standing.can_run = contests[contest].fits_a_trial;
       const size_t count = contests[contest].is_worth_a_trial ? std::max<size_t>(settings.candidates, 1) : 0;
-      for (const size_t candidate : shortlist(contests[contest], count))
-        standing.records.push_back({{contest, candidate}});
+      for (const size_t candidate : shortlist(contests[contest], count)) {
+        const double weight = contests[contest].is_sample ? contests[contest].candidates[candidate].busy : 1;
+        standing.records.push_back({{contest, candidate}, weight});
+      }
       standing.general = {{contest, contests[contest].general}};
     }
   }
@@ -72,9 +76,7 @@ class Tuner {
     Record& winner() {
       Record* best = &general;
       for (Record& record : records) {
-        if (record.failure.empty() &&
-            (best == &general || record.ms.value_or(never) < best->ms.value_or(never)))
-          best = &record;
+        if (record.failure.empty() && (best == &general || record.score() < best->score())) best = &record;
       }
       return *best;
     }
@@ -156,7 +158,7 @@ class Tuner {
       if (!record.is_open()) continue;
       try {
         const double ms =
-            trial.check_and_time(record.entrant.candidate, standing.winner().ms.value_or(never));
+            trial.check_and_time(record.entrant.candidate, standing.winner().score() / record.weight);
         record.ms = ms;
         cache_.store(record.key, {std::as_bytes(std::span(&ms, 1))});
         reporter_.debug("{}: {}: {:.2f} us, estimated {:.2f}", contests_[record.entrant.contest].label,

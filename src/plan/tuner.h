@@ -19,6 +19,7 @@ struct Contest {
   std::vector<Alternative> declined;
   bool is_worth_a_trial = true;  // Else the general candidate wins without running.
   bool fits_a_trial = true;      // Else the most promising one does.
+  bool is_sample = false;        // Of a problem too large to try whole.
 
   template <class Kernel>
   static Contest of(std::string label, const Field<Kernel>& field) {

@@ -24,13 +24,14 @@ struct PretendKernel {
   double estimate_us = 1;
   double ms = 1;
   Flaw flaw = Flaw::none;
+  double busy = 1;
 };
 
 /// The most promising come first, and the last is the general one.
 Contest contest_between(const std::vector<PretendKernel>& kernels) {
   Contest contest = {.label = "the step", .general = kernels.size() - 1};
   for (const PretendKernel& kernel : kernels)
-    contest.candidates.push_back({"", kernel.estimate_us, kernel.tactic});
+    contest.candidates.push_back({"", kernel.estimate_us, kernel.tactic, kernel.busy});
   return contest;
 }
 
@@ -52,6 +53,7 @@ class Tuning : public ::testing::Test, public Workbench {
     contest.declined = declined_;
     contest.is_worth_a_trial = is_worth_a_trial_;
     contest.fits_a_trial = fits_a_trial_;
+    contest.is_sample = is_sample_;
     const Reporter reporter(Options{.on_log = [this](Severity severity, std::string_view line) {
       if (severity == Severity::warning) warnings_.emplace_back(line);
     }});
@@ -61,6 +63,7 @@ class Tuning : public ::testing::Test, public Workbench {
   std::vector<Alternative> declined_;
   bool is_worth_a_trial_ = true;
   bool fits_a_trial_ = true;
+  bool is_sample_ = false;
   bool has_memory_ = true;
   std::vector<std::string> compiled_, timed_, warnings_;
   std::vector<double> times_to_beat_;
@@ -130,6 +133,14 @@ TEST_F(Tuning, TheFastestWinsWhateverItsEstimate) {
                                    "general: estimated to be slower"));
   EXPECT_THAT(times_to_beat_, ElementsAre(std::numeric_limits<double>::infinity(), 0.3, 0.1));
   EXPECT_THAT(warnings_, IsEmpty());
+}
+
+TEST_F(Tuning, OnASampleTheWasteOfALastWaveDoesNotCount) {
+  const std::vector<PretendKernel> kernels = {
+      {"even", 1, 9}, {"ragged", 1, 10, Flaw::none, 0.8}, hopeless_general};
+  EXPECT_EQ(choose_among(kernels).choice.tactic, "even");
+  is_sample_ = true;
+  EXPECT_EQ(choose_among(kernels).choice.tactic, "ragged");
 }
 
 TEST_F(Tuning, FlawedCandidatesLoseAndAreReported) {

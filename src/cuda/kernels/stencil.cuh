@@ -97,46 +97,47 @@ __forceinline__ void fetch(const Arguments& args, const Tile& tile, int channel,
   commit_copies();
 }
 
-/// Takes `kLinesAtOnce` lines of taps in each trip, which keeps the code within the instruction cache.
+__forceinline__ void add_tap(f32 (&sums)[kRun], const auto& pixels, const auto& line, int tap) {
+#pragma unroll
+  for (int lane = 0; lane < kRun; ++lane) sums[lane] = fmaf(pixels[tap + lane], line[tap], sums[lane]);
+}
+
+/// Takes `kLinesAtOnce` lines of taps in each trip, which keeps the code within the instruction cache. A trip
+/// reads each row of pixels once, while it adds the row before to every row of sums that it bears on.
 template <class F>
 __forceinline__ void sum_patch(f32 (&sums)[F::kTallest][kRun], int patch_rows, const f32* corner,
                                const f32* weights) {
   constexpr int kLine = ceil_div(F::kTapsX, kRun) * kRun;
   constexpr int kSpan = ceil_div(F::kTapsX + kRun - 1, kRun) * kRun;
-  constexpr int kRows = F::kTallest + F::kLinesAtOnce - 1;
+  constexpr int kLines = F::kLinesAtOnce;
+  constexpr int kRows = F::kTallest + kLines - 1;
 #pragma unroll 1
-  for (int first = 0; first < F::kTapsY; first += F::kLinesAtOnce) {
-    Run<f32, kLine> lines[F::kLinesAtOnce];
+  for (int first = 0; first < F::kTapsY; first += kLines) {
+    Run<f32, kLine> lines[kLines];
     Run<f32, kSpan> pixels[kRows];
-#pragma unroll
-    for (int line = 0; line < F::kLinesAtOnce; ++line)
-      lines[line] = load_run<kLine, 16>(weights + (first + line) * kLine);
-#pragma unroll
-    for (int row = 0; row < kRows; ++row) pixels[row] = load_run<kSpan, 16>(corner + (first + row) * kPitch);
-    // With every load ahead of this, the assembler finds registers short and makes the weights uniform. A
-    // multiplication then reads two registers, not three, and waits for no bank.
-    sync_warp();
+    const auto load = [&](int row) {
+      if (row < kRows) pixels[row] = load_run<kSpan, 16>(corner + (first + row) * kPitch);
+      if (row < kLines) lines[row] = load_run<kLine, 16>(weights + (first + row) * kLine);
+    };
+    load(0);
 #pragma unroll
     for (int row = 0; row < kRows; ++row) {
+      if (row >= F::kShortest + kLines - 1 && row >= patch_rows + kLines - 1) break;
+      load(row + 1);
+      const auto bears_on = [&](int out) { return out <= row && row - out < kLines; };
 #pragma unroll
       for (int tap = 0; tap < F::kTapsX; ++tap) {
 #pragma unroll
-        for (int line = 0; line < F::kLinesAtOnce; ++line) {
-          if (row < line || row - line >= F::kShortest) continue;
-#pragma unroll
-          for (int lane = 0; lane < kRun; ++lane)
-            sums[row - line][lane] = fmaf(pixels[row][tap + lane], lines[line][tap], sums[row - line][lane]);
+        for (int out = 0; out < F::kShortest; ++out) {
+          if (bears_on(out)) add_tap(sums[out], pixels[row], lines[row - out], tap);
         }
       }
-    }
 #pragma unroll
-    for (int row = F::kShortest; row < F::kTallest; ++row) {
-      if (row >= patch_rows) break;
+      for (int out = F::kShortest; out < F::kTallest; ++out) {
+        if (!bears_on(out)) continue;
+        if (out >= patch_rows) break;
 #pragma unroll
-      for (int i = 0; i < F::kLinesAtOnce * F::kTapsX * kRun; ++i) {
-        const int line = i / kRun / F::kTapsX;
-        const int tap = i / kRun % F::kTapsX;
-        sums[row][i % kRun] = fmaf(pixels[row + line][tap + i % kRun], lines[line][tap], sums[row][i % kRun]);
+        for (int tap = 0; tap < F::kTapsX; ++tap) add_tap(sums[out], pixels[row], lines[row - out], tap);
       }
     }
   }
@@ -239,28 +240,27 @@ __forceinline__ void with_filter(int number, Work work) {
 template <class Like>
 __forceinline__ void run_filter(const Arguments& args, const Tile& tile, int number, int channel,
                                 const f32* from, f32* to) {
-  int patches = 0;
+  int first = 0;
+  int end = 0;
   int patch_rows = 0;
   int weights = 0;
   with_filter(number, [&]<class F>(F) {
-    patches = ceil_div(F::kRows, F::kPatchRows) * F::kRuns;
+    first = F::kFirstPatch;
+    end = F::kEndPatch;
     patch_rows = F::kPatchRows;
     weights = F::kWeights;
   });
 #pragma unroll 1
-  for (int first = 0; first + warp_uniform(threadIdx.x / kWarp * kWarp) < patches; first += kThreads) {
-    const u32 patch = smaller(first + threadIdx.x, patches - 1);
-    int top = 0;
-    int run = 0;
-    with_filter(number, [&]<class F>(F) {
-      top = patch / F::kRuns * F::kPatchRows;
-      run = patch % F::kRuns;
-    });
+  for (; first + warp_uniform(threadIdx.x / kWarp * kWarp) < end; first += kThreads) {
+    const int patch = first + threadIdx.x;
+    const int place = args.patches[smaller(patch, end - 1)];
+    const int top = place >> 8;
+    const int run = place & 0xff;
     f32 sums[Like::kTallest][kRun] = {};
     sum_patch<Like>(sums, patch_rows, from + top * kPitch + run * kRun, table_row(channel) + weights);
     with_filter(number, [&]<class F>(F) {
       if constexpr (F::kLike == Like::kLike) {
-        if (patch != first + threadIdx.x) return;
+        if (patch >= end) return;
         add_to_totals<F>(args, sums, table_row(channel) + F::kParameters, top, run);
 #pragma unroll
         for (int row = 0; row < F::kPatchRows; ++row)
@@ -340,7 +340,9 @@ __forceinline__ void store_planes(const Arguments& args, const Tile& tile) {
   sync_block();
 }
 
-extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerMultiprocessor)
+// The spare threads are never launched. They leave the assembler so few registers that it makes the weights
+// uniform, and a multiplication that reads two registers, not three, waits for no bank.
+extern "C" __global__ void __launch_bounds__(kThreads + kSpareThreads, kBlocksPerMultiprocessor)
     stencil(const __grid_constant__ Arguments args) {
   let_next_kernel_start();
   wait_for_earlier_kernels();

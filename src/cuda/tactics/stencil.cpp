@@ -11,6 +11,7 @@ namespace {
 using ops::Stencil;
 
 constexpr int64_t longest_stencil_side = 160;
+static_assert(longest_stencil_side + Stencil::most_reach <= 256, "a patch's top is stored in a byte");
 
 Dim stencil_tiles_of(const Problem& problem, const StencilConfig& config) {
   const Shape& shape = problem.output.shape();
@@ -35,6 +36,7 @@ class StencilWriter {
     writer_.constant("kTileRows", config_.rows);
     writer_.constant("kTileColumns", config_.columns);
     writer_.constant("kBlocksPerMultiprocessor", config_.blocks);
+    writer_.constant("kSpareThreads", config_.spare_threads());
     writer_.constant("kPitch", tile_.pitch);
     writer_.constant("kBufferFloats", tile_.buffer_floats);
     write_operands();
@@ -98,6 +100,11 @@ class StencilWriter {
       write_totals(tile.stage, first_total_of_chain(tile));
     }
     writer_.constant("kFilters", std::ssize(tile_.filters));
+    writer_.prepared("patches", DType::u16, [places = tile_.patches()] {
+      Tensor table(DType::u16, {std::ssize(places)});
+      std::ranges::copy(places, table.values<uint16_t>().begin());
+      return table;
+    });
   }
 
   void write_filter(const FilterTile& tile, int number) {
@@ -115,6 +122,9 @@ class StencilWriter {
     }
     member("Rows", tile.rows);
     member("Runs", tile.runs);
+    member("FirstPatch", patches_);
+    patches_ += tile.patches();
+    member("EndPatch", patches_);
     member("PatchRows", tile.patch_rows);
     member("Shortest", tile.shortest);
     member("Tallest", tile.tallest);
@@ -165,7 +175,22 @@ class StencilWriter {
   StencilConfig config_;
   StencilTile tile_;
   KernelWriter writer_;
+  int patches_ = 0;  // Of the filters written so far.
 };
+
+/// The tiles that fall to each multiprocessor, if the last row of them and the last wave cost only their
+/// share.
+double even_stencil_tiles(const Problem& problem, const StencilConfig& config, const Target& target) {
+  const int64_t tiles = std::max<int64_t>(problem.at_usual(stencil_tiles_of(problem, config)), 1);
+  const int64_t rows = std::max<int64_t>(problem.at_usual(problem.output.shape()[2]), 1);
+  return static_cast<double>(tiles * rows) / static_cast<double>(round_up(rows, config.rows)) /
+         target.multiprocessors;
+}
+
+double most_stencil_tiles(const Problem& problem, const StencilConfig& config, const Target& target) {
+  return cost::blocks_on_busiest(std::max<int64_t>(problem.at_usual(stencil_tiles_of(problem, config)), 1),
+                                 target);
+}
 
 double stencil_cycles(const Problem& problem, const StencilConfig& config, const StencilTile& tile,
                       const Target& target) {
@@ -178,23 +203,22 @@ double stencil_cycles(const Problem& problem, const StencilConfig& config, const
   const double traffic = (4 * chains * tile.buffer_floats + total_bytes) / cost::l2_bytes_per_cycle;
   // Only another block can hide the wait for a chain's first channel.
   const double waits = chains * (cost::load_latency + 4 * tile.buffer_floats / cost::memory_bytes_per_cycle);
-  const double one = channels * cost::overlapped(tile.cycles, traffic) + waits / config.blocks;
+  const double waits_for_totals = config.totals_on_chip ? 1 : 1.2;
+  const double one =
+      channels * cost::overlapped(waits_for_totals * tile.cycles, traffic) + waits / config.blocks;
   // Large frames are judged by the row, so that the tuner's sample of their rows gets the same offers.
   const Shape& shape = problem.output.shape();
-  const int64_t tiles = std::max<int64_t>(problem.at_usual(stencil_tiles_of(problem, config)), 1);
   const int64_t rows = problem.at_usual(shape[2]);
   constexpr int64_t many_pixels = 1 << 14;  // For each multiprocessor.
-  if (rows < 2 * longest_stencil_side ||
-      rows * problem.at_usual(shape[3]) < many_pixels * target.multiprocessors)
-    return cost::blocks_on_busiest(tiles, target) * one;
-  return static_cast<double>(tiles * rows) / static_cast<double>(round_up(rows, config.rows)) /
-         target.multiprocessors * one;
+  const bool is_large = rows >= 2 * longest_stencil_side &&
+                        rows * problem.at_usual(shape[3]) >= many_pixels * target.multiprocessors;
+  return one * (is_large ? even_stencil_tiles : most_stencil_tiles)(problem, config, target);
 }
 
 /// The most promising few sizes of tile for the rest of `config`, with their cycles.
 std::vector<std::pair<double, StencilConfig>> best_stencil_tiles(const Problem& problem, StencilConfig config,
                                                                  const Target& target) {
-  constexpr size_t few = 4;
+  constexpr size_t few = 3;
   const auto stages = problem.op.as<Stencil>()->stages();
   const auto side = [&](int axis) {
     const Dim& extent = problem.output.shape()[axis];
@@ -222,12 +246,14 @@ Offers offer_stencil(const Problem& problem, const Target& target) {
   Offers offers;
   for (const bool on_chip : {true, false}) {
     if (!on_chip && stencil->planes.empty()) break;
-    for (const auto& [threads, blocks] : {std::pair(512, 1), {256, 2}}) {
+    for (const auto& [threads, blocks] : {std::pair(512, 1), {384, 1}, {256, 2}}) {
       const StencilConfig rest = {0, 0, threads, blocks, on_chip};
       for (const auto& [cycles, config] : best_stencil_tiles(problem, rest, target)) {
         offers.add(config.str(), cost::microseconds(cycles), [&problem, target, config = config] {
           return StencilWriter(problem, config).finish(target);
         });
+        offers.list.back().busy =
+            even_stencil_tiles(problem, config, target) / most_stencil_tiles(problem, config, target);
       }
     }
   }

@@ -1,5 +1,7 @@
 #include "cuda/tactics/stencil_tiles.h"
 
+#include <array>
+#include <map>
 #include <ranges>
 
 #include "base/numeric.h"
@@ -18,68 +20,63 @@ int runs_read_by(const FilterTile& tile) {
   return tile.runs + ceil_div(static_cast<int>(tile.stage.filter->window[1].size) - 1, stencil_run);
 }
 
-/// The last patches may overhang what the filter has to compute.
+/// The last patches may overhang what the filter has to compute, and a short one loads a row ahead in vain.
 int rows_read_by(const FilterTile& tile) {
-  return round_up(tile.rows, tile.patch_rows) + tile.tallest - tile.patch_rows +
+  return round_up(tile.rows, tile.patch_rows) + (tile.patch_rows < tile.tallest ? 1 : 0) +
          static_cast<int>(tile.stage.filter->window[0].size) - 1;
 }
 
-double cycles_of_patches(const FilterTile& tile, int pitch, const StencilConfig& config) {
+double cycles_of_patches(const FilterTile& tile, const StencilConfig& config) {
   const Stencil::Filter& filter = *tile.stage.filter;
   const int64_t taps = filter.window[0].size * filter.window[1].size;
   const int64_t trips = filter.window[0].size / tile.lines_at_once;
-  const int64_t pixel_loads = trips * (tile.tallest + tile.lines_at_once - 1) *
+  const int64_t pixel_loads = trips * (tile.patch_rows + tile.lines_at_once - 1) *
                               ceil_div(filter.window[1].size + stencil_run - 1, stencil_run);
   const int64_t weight_loads = filter.weight_columns() / stencil_run;
   const int64_t finishing = tile.patch_rows * (2 + 8 * std::ssize(filter.totals));
   const int64_t instructions =
       taps * tile.patch_rows * stencil_run + pixel_loads + weight_loads + taps + 8 * trips + finishing + 70;
-  // Eight threads load at once. Where they pass from one row of patches to the next, their banks may clash.
-  const bool clashes = tile.runs % 8 != 0 && (tile.patch_rows * pitch / stencil_run - tile.runs) % 8 != 0;
-  const int64_t shared_cycles = 4 * ((clashes ? 5 : 4) * pixel_loads + weight_loads + finishing / 2);
+  const int64_t shared_cycles = 4 * (4 * pixel_loads + weight_loads + finishing / 2);
 
-  // Only a trip that loads this many pixels gets uniform weights, and only with totals on chip.
-  constexpr int64_t many_pixels = 96;
-  const bool is_uniform = pixel_loads / trips * stencil_run >= many_pixels;
-  const double bank_waits = is_uniform && config.totals_on_chip ? 1 : 1.3;
-
-  const int patches = ceil_div(tile.rows, tile.patch_rows) * tile.runs;
-  const int rounds = ceil_div(patches, issuing_threads);
+  const int rounds = ceil_div(tile.patches(), issuing_threads);
   // The last warp of a scheduler has nothing to hide its loads behind, least of all if it began alone.
   const bool ends_alone = (rounds - 1) % (config.threads / issuing_threads) == 0;
   const double tail = (ends_alone ? 0.5 : 0.25) / config.blocks;
   constexpr double barrier_cycles = 200;
-  return (rounds + tail) * cost::overlapped(bank_waits * static_cast<double>(instructions),
-                                            static_cast<double>(shared_cycles)) +
+  return (rounds + tail) *
+             cost::overlapped(static_cast<double>(instructions), static_cast<double>(shared_cycles)) +
          barrier_cycles / config.blocks;
+}
+
+/// A trip's weights must fit the uniform registers.
+int lines_at_once_for(const ops::Window& window) {
+  constexpr int most_weights = 28;
+  int count = 1;
+  for (int more = 2; more * window[1].size <= most_weights; ++more) {
+    if (window[0].size % more == 0) count = more;
+  }
+  return count;
 }
 
 /// The first filter with some taps sets the tallest patch. Those after it are `like` it, and may take shorter
 /// ones.
-void choose_patch(FilterTile& tile, const FilterTile& like, int pitch, const StencilConfig& config) {
-  // The registers that a trip's weights may take, its pixels, and those that wait for the optional rows.
-  constexpr int most_weights = 28;
-  constexpr int most_pixels = 120;
-  constexpr int most_waiting = 48;
+void choose_patch(FilterTile& tile, const FilterTile& like, const StencilConfig& config) {
   constexpr int most_rows = 8;
-  const auto lines = static_cast<int>(tile.stage.filter->window[0].size);
-  const auto taps = static_cast<int>(tile.stage.filter->window[1].size);
-  tile.lines_at_once = 1;
-  for (int count = 2; count * taps <= most_weights; ++count) {
-    if (lines % count == 0) tile.lines_at_once = count;
-  }
-  const auto rows_within = [&](int registers) {
-    return std::max(registers / round_up(taps + stencil_run - 1, stencil_run) - tile.lines_at_once + 1, 0);
-  };
+  constexpr int most_optional_rows = 3;  // Each is a branch for every row of pixels.
+  constexpr int most_registers = 72;     // For the sums and two rows of pixels.
+  const ops::Window& window = tile.stage.filter->window;
+  const int pixels = 2 * round_up(static_cast<int>(window[1].size) + stencil_run - 1, stencil_run);
   const bool is_first = &tile == &like;
-  const int most = is_first ? std::clamp(rows_within(most_pixels), 1, most_rows) : like.tallest;
-  const int least = is_first ? 1 : std::max(most - rows_within(most_waiting), 1);
+  const int most =
+      is_first ? std::clamp((most_registers - pixels) / stencil_run, 1, most_rows) : like.tallest;
+  const int least = is_first ? 1 : std::max(most - most_optional_rows, 1);
+  tile.lines_at_once = lines_at_once_for(window);
   const auto cycles_with = [&](int patch_rows) {
     tile.patch_rows = patch_rows;
-    tile.tallest = is_first ? patch_rows : most;
-    return cycles_of_patches(tile, pitch, config);
+    return cycles_of_patches(tile, config);
   };
   tile.cycles = cycles_with(std::ranges::min(std::views::iota(least, most + 1), {}, cycles_with));
+  tile.tallest = is_first ? tile.patch_rows : most;
 }
 
 bool have_same_taps(const FilterTile& a, const FilterTile& b) {
@@ -94,6 +91,8 @@ std::string StencilConfig::str() const {
   return fmt::format("{}x{} threads {}x{}{}", rows, columns, blocks, threads,
                      totals_on_chip ? "" : " totals in memory");
 }
+
+int FilterTile::patches() const { return ceil_div(rows, patch_rows) * runs; }
 
 StencilTile::StencilTile(const std::vector<std::vector<Stencil::Stage>>& stages, const StencilConfig& config)
     : total_pitch(config.columns) {
@@ -121,7 +120,7 @@ StencilTile::StencilTile(const std::vector<std::vector<Stencil::Stage>>& stages,
   for (FilterTile& tile : filters) {
     while (!have_same_taps(filters[tile.like], tile)) ++tile.like;
     FilterTile& like = filters[tile.like];
-    choose_patch(tile, like, pitch, config);
+    choose_patch(tile, like, config);
     tile.shortest = tile.patch_rows;
     like.shortest = std::min(like.shortest, tile.patch_rows);
     rows = std::max(rows, rows_read_by(tile));
@@ -130,6 +129,23 @@ StencilTile::StencilTile(const std::vector<std::vector<Stencil::Stage>>& stages,
   buffer_floats = rows * pitch;
   const int total_floats = config.totals_on_chip ? most_totals * config.rows * total_pitch : 0;
   shared_bytes = (2 * (buffer_floats + columns) + total_floats) * static_cast<int>(sizeof(float));
+}
+
+std::vector<uint16_t> StencilTile::patches() const {
+  constexpr int banks = 8;  // Each as wide as a run.
+  std::vector<uint16_t> all;
+  for (const FilterTile& tile : filters) {
+    std::array<int, banks> taken = {};
+    std::map<int, uint16_t> by_turn;
+    for (int top = 0; top < tile.rows; top += tile.patch_rows) {
+      for (int run = 0; run < tile.runs; ++run) {
+        const int bank = (top * pitch / stencil_run + run) % banks;
+        by_turn[taken.at(bank)++ * banks + bank] = static_cast<uint16_t>(256 * top + run);
+      }
+    }
+    for (const auto& [turn, patch] : by_turn) all.push_back(patch);
+  }
+  return all;
 }
 
 }  // namespace camshaft::cuda

@@ -1,6 +1,7 @@
 // How the stencil kernel shares out a tile: patches, pitches and shared memory, and what those cost.
 #pragma once
 
+#include <algorithm>
 #include <vector>
 
 #include "ops/stencil.h"
@@ -14,6 +15,8 @@ struct StencilConfig {
   int blocks;  // On one multiprocessor.
   bool totals_on_chip;
 
+  /// Those that the kernel's launch bound adds, to hold a thread to 96 registers.
+  [[nodiscard]] int spare_threads() const { return std::max(640 / blocks - threads, 0); }
   [[nodiscard]] std::string str() const;
 };
 
@@ -27,10 +30,16 @@ struct FilterTile {
   int shortest, tallest;  // Of the patches of the filters that are like it.
   int lines_at_once;
   double cycles;
+
+  [[nodiscard]] int patches() const;
 };
 
 struct StencilTile {
   StencilTile(const std::vector<std::vector<ops::Stencil::Stage>>& stages, const StencilConfig& config);
+
+  /// The patches of each filter in turn, as `256 * top + run`. Eight threads load at once, so any eight in a
+  /// row lie in different banks of shared memory, as far as they can.
+  [[nodiscard]] std::vector<uint16_t> patches() const;
 
   std::vector<FilterTile> filters;
   int pitch = 0;  // Of the two buffers.
