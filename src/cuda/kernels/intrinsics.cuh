@@ -23,6 +23,14 @@ __forceinline__ int warp_uniform(int value) { return __shfl_sync(~0u, value, 0);
 __forceinline__ void atomic_add(u32* to, u32 value) { atomicAdd(to, value); }
 __forceinline__ void atomic_max(u32* to, u32 value) { atomicMax(to, value); }
 
+/// Has the L2 cache add four aligned floats, and does not wait for it. Subnormals count as zero. From sm_90
+/// on.
+__forceinline__ void add_to_memory(f32* global, const f32 (&values)[4]) {
+  asm volatile("red.global.add.v4.f32 [%0], {%1, %2, %3, %4};" ::"l"(global), "f"(values[0]), "f"(values[1]),
+               "f"(values[2]), "f"(values[3])
+               : "memory");
+}
+
 // Dependent launch. Every kernel must wait before it touches anything but constants.
 
 __forceinline__ void let_next_kernel_start() {

@@ -3,7 +3,7 @@
 // shared memory, a little smaller each time. A thread sums a patch of `kPatchRows` x `kRun` pixels.
 //
 // A buffer's corner is that of the first window, so every filter reads whole, aligned runs. A thread meets
-// the same pixels in every channel, so it adds to their totals with no barrier or atomic operation.
+// the same pixels in every channel, so their totals need no barrier and always grow in the same order.
 //
 // The launcher provides `Filter<k>` for the filters of all the chains in order, `Total<k>`, and `Planes`.
 
@@ -160,16 +160,23 @@ __forceinline__ void add_to_totals(const Arguments& args, const f32 (&sums)[F::k
       Run<f32, kRun> earlier[kBatch];
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
-        if (is_in_tile(first + i)) earlier[i] = load_run<kRun, 16>(corner + (first + i) * kTotalPitch);
+        if (!kCacheAdds && is_in_tile(first + i))
+          earlier[i] = load_run<kRun, 16>(corner + (first + i) * kTotalPitch);
       }
 #pragma unroll
       for (int i = 0; i < kBatch; ++i) {
         if (!is_in_tile(first + i)) continue;
         f32 totals[kRun];
 #pragma unroll
-        for (int lane = 0; lane < kRun; ++lane)
-          totals[lane] = T::join(earlier[i][lane], T::element(Terms{sums[first + i][lane], parameters}));
-        store_run<16>(corner + (first + i) * kTotalPitch, totals);
+        for (int lane = 0; lane < kRun; ++lane) {
+          const f32 element = T::element(Terms{sums[first + i][lane], parameters});
+          totals[lane] = kCacheAdds ? element : T::join(earlier[i][lane], element);
+        }
+        if constexpr (kCacheAdds) {
+          add_to_memory(corner + (first + i) * kTotalPitch, totals);
+        } else {
+          store_run<16>(corner + (first + i) * kTotalPitch, totals);
+        }
       }
     }
     add_to_totals<F, kTotal + 1>(args, sums, parameters, top, run);
@@ -326,16 +333,25 @@ __forceinline__ void gather_totals(const Arguments& args, f32 (&totals)[kCount],
 }
 
 __forceinline__ void store_planes(const Arguments& args, const Tile& tile) {
-#pragma unroll 2
-  for (u32 pixel = threadIdx.x; pixel < kTileRows * kTileColumns; pixel += kThreads) {
-    const int row = pixel / kTileColumns;
-    const int column = pixel % kTileColumns;
-    f32 totals[larger(kTotals, 1)];
-    gather_totals<0>(args, totals, row * kTotalPitch + column);
-    const int y = tile.top + row;
-    const int x = tile.left + column;
-    if (y < args.out_height && x < args.out_width)
-      Planes::store(totals, output_at(args, tile.image, 0, y, x), args.out_stride1);
+  constexpr u32 kPixels = kTileRows * kTileColumns;
+  constexpr int kCount = larger(kTotals, 1);
+  constexpr int kBatch = smaller(ceil_div(16, kCount), 4);  // Of pixels whose loads wait together.
+#pragma unroll 1
+  for (u32 first = threadIdx.x; first < kPixels; first += kBatch * kThreads) {
+    f32 totals[kBatch][kCount];
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const u32 pixel = smaller(first + i * kThreads, kPixels - 1);
+      gather_totals<0>(args, totals[i], pixel / kTileColumns * kTotalPitch + pixel % kTileColumns);
+    }
+#pragma unroll
+    for (int i = 0; i < kBatch; ++i) {
+      const u32 pixel = first + i * kThreads;
+      const int y = tile.top + pixel / kTileColumns;
+      const int x = tile.left + pixel % kTileColumns;
+      if (pixel < kPixels && y < args.out_height && x < args.out_width)
+        Planes::store(totals[i], output_at(args, tile.image, 0, y, x), args.out_stride1);
+    }
   }
   sync_block();
 }

@@ -1,4 +1,6 @@
 // Chains of depthwise filters: see kernels/stencil.cuh.
+#include <ranges>
+
 #include "base/numeric.h"
 #include "cuda/emitter.h"
 #include "cuda/tactics/cost.h"
@@ -76,11 +78,12 @@ class StencilWriter {
   /// Each block parks finished totals in working memory, where they seldom leave the cache.
   void write_parking(const Dim& blocks) {
     const int parked =
-        config_.totals_on_chip ? first_total_of_chain(tile_.filters.back()) : stencil_.totals();
+        config_.totals_on_chip() ? first_total_of_chain(tile_.filters.back()) : stencil_.totals();
     writer_.constant("kTotals", stencil_.totals());
     writer_.constant("kTotalPitch", tile_.total_pitch);
     writer_.constant("kParkedTotals", parked);
-    writer_.flag("kTotalsOnChip", config_.totals_on_chip);
+    writer_.flag("kTotalsOnChip", config_.totals_on_chip());
+    writer_.flag("kCacheAdds", config_.totals == StencilTotals::added_by_cache);
     writer_.scratch("parked", "f32",
                     blocks * parked * config_.rows * tile_.total_pitch * int64_t{sizeof(float)});
   }
@@ -100,7 +103,8 @@ class StencilWriter {
       write_totals(tile.stage, first_total_of_chain(tile));
     }
     writer_.constant("kFilters", std::ssize(tile_.filters));
-    writer_.prepared("patches", DType::u16, [places = tile_.patches()] {
+    const bool stays_on_chip = config_.totals_on_chip() && !stencil_.planes.empty();
+    writer_.prepared("patches", DType::u16, [places = tile_.patches(stays_on_chip)] {
       Tensor table(DType::u16, {std::ssize(places)});
       std::ranges::copy(places, table.values<uint16_t>().begin());
       return table;
@@ -199,11 +203,13 @@ double stencil_cycles(const Problem& problem, const StencilConfig& config, const
       static_cast<double>(stencil.planes.empty() ? 1 : problem.inputs[0].shape()[1].value());
   const auto chains = static_cast<double>(stencil.chains.size());
   const double pixels = config.rows * config.columns;
-  const double total_bytes = config.totals_on_chip ? 0 : 8 * pixels * stencil.totals();
+  const bool reads_totals = config.totals == StencilTotals::in_memory;
+  const double moves = (config.totals_on_chip() ? 0 : 1) + (reads_totals ? 1 : 0);
+  const double total_bytes = 4 * moves * pixels * stencil.totals();
   const double traffic = (4 * chains * tile.buffer_floats + total_bytes) / cost::l2_bytes_per_cycle;
   // Only another block can hide the wait for a chain's first channel.
   const double waits = chains * (cost::load_latency + 4 * tile.buffer_floats / cost::memory_bytes_per_cycle);
-  const double waits_for_totals = config.totals_on_chip ? 1 : 1.2;
+  const double waits_for_totals = reads_totals ? 1.2 : 1;
   const double one =
       channels * cost::overlapped(waits_for_totals * tile.cycles, traffic) + waits / config.blocks;
   // Large frames are judged by the row, so that the tuner's sample of their rows gets the same offers.
@@ -238,23 +244,36 @@ std::vector<std::pair<double, StencilConfig>> best_stencil_tiles(const Problem& 
   return best;
 }
 
+/// All that the offers differ in but their tiles.
+std::vector<StencilConfig> stencil_settings(const Stencil& stencil, const Target& target) {
+  std::vector<StencilConfig> settings;
+  for (const StencilTotals totals : {StencilTotals::on_chip, StencilTotals::in_memory}) {
+    for (const auto& [threads, blocks] : {std::pair(512, 1), {384, 1}, {256, 2}})
+      settings.push_back({0, 0, threads, blocks, totals});
+    if (stencil.planes.empty()) return settings;
+  }
+  const auto only_sums = [](const Stencil::Filter& filter) {
+    return std::ranges::all_of(filter.totals,
+                               [](const Statistic& total) { return total.reduction == Reduction::sum; });
+  };
+  if (target.sm >= 90 && std::ranges::all_of(std::views::join(stencil.chains), only_sums))
+    settings.push_back({0, 0, 768, 1, StencilTotals::added_by_cache});
+  return settings;
+}
+
 }  // namespace
 
 Offers offer_stencil(const Problem& problem, const Target& target) {
   const auto* stencil = problem.op.as<Stencil>();
   if (stencil == nullptr) return {};
   Offers offers;
-  for (const bool on_chip : {true, false}) {
-    if (!on_chip && stencil->planes.empty()) break;
-    for (const auto& [threads, blocks] : {std::pair(512, 1), {384, 1}, {256, 2}}) {
-      const StencilConfig rest = {0, 0, threads, blocks, on_chip};
-      for (const auto& [cycles, config] : best_stencil_tiles(problem, rest, target)) {
-        offers.add(config.str(), cost::microseconds(cycles), [&problem, target, config = config] {
-          return StencilWriter(problem, config).finish(target);
-        });
-        offers.list.back().busy =
-            even_stencil_tiles(problem, config, target) / most_stencil_tiles(problem, config, target);
-      }
+  for (const StencilConfig& setting : stencil_settings(*stencil, target)) {
+    for (const auto& [cycles, config] : best_stencil_tiles(problem, setting, target)) {
+      offers.add(config.str(), cost::microseconds(cycles), [&problem, target, config = config] {
+        return StencilWriter(problem, config).finish(target);
+      });
+      offers.list.back().busy =
+          even_stencil_tiles(problem, config, target) / most_stencil_tiles(problem, config, target);
     }
   }
   return offers;

@@ -63,7 +63,8 @@ int lines_at_once_for(const ops::Window& window) {
 void choose_patch(FilterTile& tile, const FilterTile& like, const StencilConfig& config) {
   constexpr int most_rows = 8;
   constexpr int most_optional_rows = 3;  // Each is a branch for every row of pixels.
-  constexpr int most_registers = 72;     // For the sums and two rows of pixels.
+  // For the sums and two rows of pixels.
+  const int most_registers = config.spare_threads() > 0 ? 72 : 56;
   const ops::Window& window = tile.stage.filter->window;
   const int pixels = 2 * round_up(static_cast<int>(window[1].size) + stencil_run - 1, stencil_run);
   const bool is_first = &tile == &like;
@@ -88,8 +89,9 @@ bool have_same_taps(const FilterTile& a, const FilterTile& b) {
 }  // namespace
 
 std::string StencilConfig::str() const {
+  constexpr std::array places = {"", " totals in memory", " totals added by L2"};
   return fmt::format("{}x{} threads {}x{}{}", rows, columns, blocks, threads,
-                     totals_on_chip ? "" : " totals in memory");
+                     places.at(static_cast<size_t>(totals)));
 }
 
 int FilterTile::patches() const { return ceil_div(rows, patch_rows) * runs; }
@@ -127,11 +129,11 @@ StencilTile::StencilTile(const std::vector<std::vector<Stencil::Stage>>& stages,
     cycles += tile.cycles;
   }
   buffer_floats = rows * pitch;
-  const int total_floats = config.totals_on_chip ? most_totals * config.rows * total_pitch : 0;
+  const int total_floats = config.totals_on_chip() ? most_totals * config.rows * total_pitch : 0;
   shared_bytes = (2 * (buffer_floats + columns) + total_floats) * static_cast<int>(sizeof(float));
 }
 
-std::vector<uint16_t> StencilTile::patches() const {
+std::vector<uint16_t> StencilTile::patches(bool by_bank) const {
   constexpr int banks = 8;  // Each as wide as a run.
   std::vector<uint16_t> all;
   for (const FilterTile& tile : filters) {
@@ -139,7 +141,7 @@ std::vector<uint16_t> StencilTile::patches() const {
     std::map<int, uint16_t> by_turn;
     for (int top = 0; top < tile.rows; top += tile.patch_rows) {
       for (int run = 0; run < tile.runs; ++run) {
-        const int bank = (top * pitch / stencil_run + run) % banks;
+        const int bank = by_bank ? (top * pitch / stencil_run + run) % banks : 0;
         by_turn[taken.at(bank)++ * banks + bank] = static_cast<uint16_t>(256 * top + run);
       }
     }

@@ -8,13 +8,17 @@
 
 namespace camshaft::cuda {
 
+/// Where the reductions over channels grow. In memory they leave room for a larger tile, with less halo.
+enum class StencilTotals : uint8_t { on_chip, in_memory, added_by_cache };
+
 /// What a stencil's offers differ in.
 struct StencilConfig {
   int rows, columns;  // Of a tile.
   int threads;
   int blocks;  // On one multiprocessor.
-  bool totals_on_chip;
+  StencilTotals totals;
 
+  [[nodiscard]] bool totals_on_chip() const { return totals == StencilTotals::on_chip; }
   /// Those that the kernel's launch bound adds, to hold a thread to 96 registers.
   [[nodiscard]] int spare_threads() const { return std::max(640 / blocks - threads, 0); }
   [[nodiscard]] std::string str() const;
@@ -37,9 +41,10 @@ struct FilterTile {
 struct StencilTile {
   StencilTile(const std::vector<std::vector<ops::Stencil::Stage>>& stages, const StencilConfig& config);
 
-  /// The patches of each filter in turn, as `256 * top + run`. Eight threads load at once, so any eight in a
-  /// row lie in different banks of shared memory, as far as they can.
-  [[nodiscard]] std::vector<uint16_t> patches() const;
+  /// The patches of each filter in turn, as `256 * top + run`. Eight threads load at once, so `by_bank` has
+  /// any eight in a row lie in different banks of shared memory, as far as they can. Global memory prefers
+  /// rows.
+  [[nodiscard]] std::vector<uint16_t> patches(bool by_bank) const;
 
   std::vector<FilterTile> filters;
   int pitch = 0;  // Of the two buffers.

@@ -9,6 +9,11 @@ inline u32 shuffle_xor(u32 value, int mask) { return standin::shuffle(value, thr
 inline int warp_uniform(int value) { return standin::shuffle(value, 0); }
 
 inline void atomic_add(u32* to, u32 value) { __atomic_fetch_add(to, value, __ATOMIC_RELAXED); }
+/// Only for memory that no other block touches.
+inline void add_to_memory(f32* global, const f32 (&values)[4]) {
+  const auto flushed = [](f32 x) { return x > -0x1p-126F && x < 0x1p-126F ? x * 0 : x; };
+  for (int i = 0; i < 4; ++i) global[i] = flushed(flushed(global[i]) + flushed(values[i]));
+}
 inline void atomic_max(u32* to, u32 value) {
   u32 seen = 0;
   while (seen < value &&
