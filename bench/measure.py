@@ -15,7 +15,7 @@ import onnxruntime
 
 from accuracy import BOUNDS, Trial, Verdict, judge
 from windows import judge_windows, noise_frames
-from zoo import Row, Sample, read_batch
+from zoo import PeerTime, Row, Sample, read_batch
 
 CPU_ROUNDS = 3
 
@@ -29,6 +29,7 @@ class Settings:
     threads: int
     seconds: float
     profiles: Path | None
+    json: Path | None
     extra_options: list[str]
 
 
@@ -37,9 +38,12 @@ class Measurement:
     device_name: str
     precision: str
     build_seconds: float
+    warm_build_seconds: float | None  # None where no cache is used.
     load_seconds: float
     median_ms: float
     peer_ms: float | None
+    peer_card: str | None  # Set if the peer's time is from another kind of card.
+    target_ms: float | None
     verdict: Verdict | None  # None where the network has no saved data.
 
 
@@ -116,16 +120,21 @@ class Subject:
         np.savez(path := self.scratch / "calibration.npz", allow_pickle=False, **self.sample.inputs)
         return path
 
-    def build(self) -> float:
-        """The seconds for the whole command, from a cold cache unless the extra options name one."""
+    def timed_build(self, options: list[str]) -> float:
+        self.engine.unlink(missing_ok=True)
+        began = time.perf_counter()
+        call_camshaft(self.settings, "build", self.model, "-o", self.engine, *options)
+        return time.perf_counter() - began
+
+    def build(self) -> tuple[float, float | None]:
+        """The seconds from an empty cache, unless the extra options name one, and then from the warm one."""
         options = ["--precision", self.precision, *self.shape_options]
         if self.precision in ("int8", "fp8"):
             options += ["--calib", str(self.calibration_data())]
         if not any(option.startswith(("--cache", "--no-cache")) for option in self.settings.extra_options):
-            options.append("--no-cache")
-        began = time.perf_counter()
-        call_camshaft(self.settings, "build", self.model, "-o", self.engine, *options)
-        return time.perf_counter() - began
+            options += ["--cache", str(self.scratch / "cache")]
+        uses_cache = self.settings.device != "cpu" and "--no-cache" not in self.settings.extra_options
+        return self.timed_build(options), self.timed_build(options) if uses_cache else None
 
     def check(self) -> Verdict | None:
         if self.sample is None:
@@ -145,32 +154,35 @@ class Subject:
         ).write_text(report)
         return json.loads(report)
 
-    def bench_beside_peer(self) -> tuple[dict[str, Any], float | None]:
+    def bench_beside_peer(self) -> tuple[dict[str, Any], PeerTime | None]:
         """On the CPU the two take turns, so that a change in the machine's load falls on both."""
         if self.settings.device != "cpu" or self.sample is None:
             report = self.bench()
-            return report, self.row.network.recorded_ms(self.row.batch, report["device_name"], self.precision)
+            return report, self.row.network.peer_time(self.row.batch, report["device_name"], self.precision)
         session = self.session()
         reports, peer_times = [], []
         for _ in range(CPU_ROUNDS):
             reports.append(self.bench())
             peer_times.append(onnxruntime_ms(session, self.sample, self.settings.seconds))
         reports.sort(key=lambda report: report["median_ms"])
-        return reports[CPU_ROUNDS // 2], statistics.median(peer_times)
+        return reports[CPU_ROUNDS // 2], PeerTime(statistics.median(peer_times))
 
 
 def measure(row: Row, settings: Settings) -> Measurement:
     with tempfile.TemporaryDirectory(prefix="camshaft-bench-") as scratch:
         subject = Subject(row, settings, Path(scratch))
-        build_seconds = subject.build()
+        build_seconds, warm_build_seconds = subject.build()
         verdict = subject.check()
-        report, peer_ms = subject.bench_beside_peer()
+        report, peer = subject.bench_beside_peer()
     return Measurement(
         device_name=report["device_name"],
         precision=report["precision"],
         build_seconds=build_seconds,
+        warm_build_seconds=warm_build_seconds,
         load_seconds=report["load_seconds"],
         median_ms=report["median_ms"],
-        peer_ms=peer_ms,
+        peer_ms=peer.ms if peer else None,
+        peer_card=peer.other_card if peer else None,
+        target_ms=row.network.eight_bit_target_ms(row.batch, report["device_name"], report["precision"]),
         verdict=verdict,
     )

@@ -19,19 +19,22 @@ from concurrent.futures import ThreadPoolExecutor, as_completed, wait
 from pathlib import Path
 
 from measure import Measurement, RefusalError, RowError, Settings, measure
+from report import Result, means_of, save_json
 from zoo import PRECISIONS, Row, parse_row, standard_rows
 
 BENCH = Path(__file__).resolve().parent
 BUILD = BENCH.parent / "build"
 CORES = len(os.sched_getaffinity(0))
-LINE = "{:<18} {:<9} {:>9} {:>9} {:>9} {:>8} {:>7} {:>8}  {:<9} {}"
+LINE = "{:<18} {:<9} {:>9} {:>9} {:>9} {:>9} {:>8} {:>7} {:>7} {:>8}  {:<9} {}"
 HEADINGS = (
     "network:batch",
     "precision",
     "ms",
     "peer ms",
     "speed-up",
+    "x target",
     "build s",
+    "warm s",
     "load s",
     "error",
     "result",
@@ -67,10 +70,13 @@ def parse_arguments(words: list[str]) -> tuple[list[Row], Settings]:
     parser.add_argument(
         "--profiles", type=Path, metavar="DIR", help="save each row's step times there, as JSON"
     )
+    parser.add_argument("--json", type=Path, metavar="FILE", help="save the table's figures there")
     end = words.index("--") if "--" in words else len(words)
     given = parser.parse_intermixed_args(words[:end])
     if not given.camshaft.is_file():
         parser.error(f"{given.camshaft} does not exist: run `make`, or give --camshaft")
+    if given.json and (given.json.is_dir() or not given.json.parent.is_dir()):
+        parser.error(f"{given.json} must name a file in a folder that exists")
     device = resolve_device(given.device)
     try:
         rows = [parse_row(text) for text in given.rows] or standard_rows(device)
@@ -84,6 +90,7 @@ def parse_arguments(words: list[str]) -> tuple[list[Row], Settings]:
         threads=given.threads,
         seconds=given.seconds or (1 if device == "cpu" else 0.3),
         profiles=given.profiles,
+        json=given.json,
         extra_options=words[end + 1 :],
     )
 
@@ -125,43 +132,55 @@ def outcome_of(found: Measurement) -> str:
     return "unchecked" if found.verdict is None else "ok" if found.verdict.passed else "WRONG"
 
 
-def format_row(row: Row, found: Measurement, beside_exports: bool) -> str:
+def format_row(result: Result) -> str:
+    row, found = result.row, result.found
+    if found is None:
+        return f"{row!s:<18} {result.outcome}: {result.reason}"
     return LINE.format(
         f"{row.network.name}:{row.batch}",
         found.precision,
         f"{found.median_ms:.3f}",
-        f"{found.peer_ms:.3f}" if found.peer_ms else "-",
+        f"{'~' if found.peer_card else ''}{found.peer_ms:.3f}" if found.peer_ms else "-",
         f"{found.peer_ms / found.median_ms:.2f}" if found.peer_ms else "-",
-        f"{'*' if beside_exports else ''}{found.build_seconds:.1f}",
+        f"{found.median_ms / found.target_ms:.2f}" if found.target_ms else "-",
+        f"{'*' if result.beside_exports else ''}{found.build_seconds:.1f}",
+        f"{found.warm_build_seconds:.1f}" if found.warm_build_seconds else "-",
         f"{found.load_seconds:.2f}",
         f"{found.verdict.error:.1e}" if found.verdict else "-",
-        outcome_of(found),
+        result.outcome,
         found.device_name,
     )
 
 
-def try_row(row: Row, settings: Settings, beside_exports: bool) -> tuple[str, str]:
-    """The row's outcome, and its line in the table."""
+def try_row(row: Row, settings: Settings, beside_exports: bool) -> Result:
     try:
         found = measure(row, settings)
     except RefusalError as refusal:
-        return "refused", f"{row!s:<18} refused: {str(refusal)[:REFUSAL_LENGTH]}"
+        return Result(row, "refused", reason=str(refusal)[:REFUSAL_LENGTH])
     except RowError as error:
-        return "FAILED", f"{row!s:<18} FAILED: {error}"
-    return outcome_of(found), format_row(row, found, beside_exports)
+        return Result(row, "FAILED", reason=str(error))
+    return Result(row, outcome_of(found), found, beside_exports=beside_exports)
 
 
-def print_rows(rows: list[Row], settings: Settings, exports: Exports) -> Counter[str]:
-    outcomes: Counter[str] = Counter()
+def print_rows(rows: list[Row], settings: Settings, exports: Exports) -> list[Result]:
+    results = []
     for name, export_fault in exports.as_ready():
         for row in (row for row in rows if row.network.name == name):
             if export_fault:
-                outcome, line = "FAILED", f"{row!s:<18} FAILED to export: {export_fault}"
+                results.append(Result(row, "FAILED", reason=f"the export failed: {export_fault}"))
             else:
-                outcome, line = try_row(row, settings, exports.are_running())
-            outcomes[outcome] += 1
-            print(line, flush=True)
-    return outcomes
+                results.append(try_row(row, settings, exports.are_running()))
+            print(format_row(results[-1]), flush=True)
+            if settings.json:  # After every row, so that a run that is cut short leaves its figures.
+                save_json(settings.json, results, settings.device == "cpu")
+    return results
+
+
+def print_means(results: list[Result], on_cpu: bool) -> None:
+    for card in sorted({result.found.peer_card or "" for result in results if result.found} - {""}):
+        print(f"A ~ marks a peer's time from the {card}, since none is recorded for this card.")
+    for mean in means_of(results, on_cpu):
+        print(f"Geometric mean of {mean}")
 
 
 def main() -> int:
@@ -177,10 +196,12 @@ def main() -> int:
         else:
             print("The peer is PyTorch, as recorded for the card. A * marks a build that ran beside exports.")
         print(LINE.format(*HEADINGS), flush=True)
-        outcomes = print_rows(rows, settings, exports)
+        results = print_rows(rows, settings, exports)
     finally:
         pool.shutdown(cancel_futures=True)
+    outcomes = Counter(result.outcome for result in results)
     print(", ".join(f"{count} {outcome}" for outcome, count in outcomes.items()))
+    print_means(results, settings.device == "cpu")
     return 1 if outcomes["WRONG"] or outcomes["FAILED"] else 0
 
 

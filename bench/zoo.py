@@ -12,6 +12,19 @@ from onnx import numpy_helper
 
 Array = NDArray[Any]
 PRECISIONS = ("fp32", "tf32", "fp16", "bf16", "int8", "fp8")
+# The cards that the targets are for. They multiply at the same rate, so a peer's time on one may stand in
+# for a missing one on the other.
+TARGET_CARDS = ("H100", "H200")
+
+
+@dataclass(frozen=True)
+class PeerTime:
+    ms: float
+    other_card: str | None = None  # Where it was measured, if not on this kind of card.
+
+
+def is_target_card(device_name: str) -> bool:
+    return not set(TARGET_CARDS).isdisjoint(device_name.split())
 
 
 @dataclass(frozen=True)
@@ -25,12 +38,31 @@ class Network:
     device: str | None = None
     reach: int = 0
     eight_bit: dict[str, str] = field(default_factory=dict)
+    target_ms: dict[str, float] = field(default_factory=dict)
+    apart: bool = False
     peer_ms: dict[str, dict[str, float]] = field(default_factory=dict)
+
+    @property
+    def is_quantised(self) -> bool:
+        return self.check == "quantised"
 
     def recorded_ms(self, batch: int, device_name: str, precision: str) -> float | None:
         """PyTorch's time on a card such as "NVIDIA H100 80GB HBM3", if it was measured in this precision."""
         times = self.peer_ms.get(str(batch), {}) if precision == self.precision else {}
         return next((ms for card, ms in times.items() if card in device_name.split()), None)
+
+    def peer_time(self, batch: int, device_name: str, precision: str) -> PeerTime | None:
+        """The recorded time for this card, or else for one that may stand in for it."""
+        if ms := self.recorded_ms(batch, device_name, precision):
+            return PeerTime(ms)
+        for card in TARGET_CARDS if is_target_card(device_name) else ():
+            if ms := self.recorded_ms(batch, card, precision):
+                return PeerTime(ms, card)
+        return None
+
+    def eight_bit_target_ms(self, batch: int, device_name: str, precision: str) -> float | None:
+        wanted = self.precision if self.is_quantised else self.eight_bit.get(str(batch))
+        return self.target_ms.get(str(batch)) if precision == wanted and is_target_card(device_name) else None
 
 
 NETWORKS = {

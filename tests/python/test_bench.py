@@ -1,5 +1,7 @@
 """The benchmark must not call a wrong answer right, nor a refusal a crash."""
 
+import json
+import re
 import subprocess
 import sys
 
@@ -10,9 +12,12 @@ import pytest
 from onnx import helper, numpy_helper
 
 from accuracy import BOUNDS, Trial, judge
+from chart import read_table
+from measure import Measurement
+from report import Result, means_of
 from support import CASES, DIGITS, PROGRAM, ROOT, port, random_array
 from windows import judge_windows
-from zoo import NETWORKS, Sample, read_batch, standard_rows
+from zoo import NETWORKS, PeerTime, Sample, parse_row, read_batch, standard_rows
 
 
 def passes(name, got, expected, model=None, inputs=None):
@@ -41,13 +46,46 @@ def test_the_table_tells_right_from_wrong_and_refused(tmp_path):
     add_network(tmp_path, "mobilenetv2", DIGITS / "model.onnx", offset=0.01)
     add_network(tmp_path, "vit-base", CASES / "broken/empty_file/model.onnx")
     done = run_bench(
-        tmp_path, "--device", "cpu", "--seconds", "0.01", "resnet50:5", "mobilenetv2", "vit-base"
+        tmp_path,
+        "--device",
+        "cpu",
+        "--seconds",
+        "0.01",
+        "resnet50:5",
+        "mobilenetv2",
+        "vit-base",
+        "--json",
+        tmp_path / "table.json",
     )
     rows = {line.split()[0]: line for line in done.stdout.splitlines()}
     assert " ok " in rows["resnet50:5"]
     assert " WRONG " in rows["mobilenetv2:1"]
     assert "refused" in rows["vit-base:1"]
     assert done.returncode == 1
+    saved = json.loads((tmp_path / "table.json").read_text())
+    assert [row["result"] for row in saved["rows"]] == ["ok", "WRONG", "refused"]
+    (mean,) = saved["geometric_means"]
+    assert mean["value"] == pytest.approx(saved["rows"][0]["peer_ms"] / saved["rows"][0]["median_ms"])
+    assert f"{mean['value']:.2f} over 1 row;" in done.stdout.splitlines()[-1]
+
+
+def test_a_gpu_row_is_built_cold_and_then_from_the_same_cache(tmp_path):
+    add_network(tmp_path, "resnet50", DIGITS / "model.onnx")
+    # It notes whether its cache is there, and runs the real program on the CPU.
+    (program := tmp_path / "program").write_text(f"""#!{sys.executable}
+import os, pathlib, sys
+words = ["cpu" if word == "cuda" else word for word in sys.argv[1:]]
+if "--cache" in words:
+    cache = pathlib.Path(words[words.index("--cache") + 1])
+    print("warning: warm" if cache.exists() else "warning: cold", file=sys.stderr, flush=True)
+    cache.mkdir(exist_ok=True)
+os.execv({str(PROGRAM)!r}, ["camshaft", *words])
+""")
+    program.chmod(0o755)
+    options = "--device", "cuda", "--seconds", "0.01", "--json", tmp_path / "table.json"
+    done = run_bench(tmp_path, "--camshaft", program, *options, "resnet50:1", "resnet50:2")
+    assert re.findall("warning: (cold|warm)", done.stdout) == ["cold", "warm"] * 2
+    assert all(row["warm_build_seconds"] for row in json.loads((tmp_path / "table.json").read_text())["rows"])
 
 
 def test_an_8_bit_row_is_calibrated_and_checked(tmp_path):
@@ -148,3 +186,52 @@ def test_recorded_times_are_for_one_card_and_precision():
     assert resnet.recorded_ms(32, "NVIDIA GH200 480GB", "fp16") is None
     assert {"resnet50:32", "resnet50:32:int8", "maxnet:1"} <= {str(row) for row in standard_rows("cuda:0")}
     assert {"resnet50:32", "maxnet:1"}.isdisjoint(str(row) for row in standard_rows("cpu"))
+
+
+def test_only_the_two_target_cards_stand_in_for_each_other():
+    vit = NETWORKS["vit-base"]
+    assert vit.peer_time(32, "NVIDIA H100 80GB HBM3", "fp16") == PeerTime(3.13)
+    assert vit.peer_time(32, "NVIDIA H200", "fp16") == PeerTime(3.13, "H100")
+    assert vit.peer_time(32, "NVIDIA L4", "fp16") is None
+    assert vit.eight_bit_target_ms(32, "NVIDIA L4", "fp8") is None
+
+
+def test_the_means_cover_thirteen_fp16_rows_and_seven_8_bit_ones():
+    def result(row, ms, outcome="ok"):
+        precision = row.precision or row.network.precision
+        facts = row.batch, "NVIDIA H200", precision
+        peer, target = row.network.peer_time(*facts), row.network.eight_bit_target_ms(*facts)
+        return Result(
+            row, outcome, Measurement(*facts[1:], 1, 1, 1, ms, peer and peer.ms, None, target, None)
+        )
+
+    assert [mean.rows for mean in means_of([result(row, 1) for row in standard_rows("cuda")], False)] == [
+        13,
+        7,
+    ]
+    times = {
+        "resnet50:1": 0.407 / 8,
+        "resnet50:32": 1.51 / 2,
+        "resnet50:32:int8": 0.58 * 4,
+        "mobilenetv2-qdq": 0.11,
+    }
+    results = [result(parse_row(row), ms) for row, ms in times.items()]
+    fp16, eight_bit = means_of([*results, result(parse_row("yolov8n"), 0.001, "WRONG")], False)
+    assert (fp16.value, fp16.worst_row) == (pytest.approx(4), "resnet50:32")
+    assert (eight_bit.value, eight_bit.worst_row) == (pytest.approx(2), "resnet50:32:int8")
+
+
+def test_the_chart_reads_the_table_of_the_docs():
+    card, pairs = read_table("""## GPU
+One NVIDIA GeForce RTX 4090, and not an NVIDIA H100.
+
+| Network:batch | Error in FP16 | FP16, ms | PyTorch, ms |
+|---|---|---|---|
+| `a:1` | 1e-3 | 0.50 | 1.5 (H100) |
+| `b:1` | 1e-3 | 2 | |
+""")
+    assert card == "NVIDIA GeForce RTX 4090"
+    assert [(pair.name, pair.speed_up, pair.peer.label) for pair in pairs] == [("a:1", 3, "1.5 ms (H100)")]
+    assert read_table((ROOT / "docs/performance.md").read_text())[1]
+    with pytest.raises(ValueError, match="no table"):
+        read_table("| Network | ms |")
