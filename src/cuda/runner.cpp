@@ -6,6 +6,7 @@
 #include "base/clock.h"
 #include "base/error.h"
 #include "cuda/late_checks.h"
+#include "cuda/recent_replays.h"
 #include "plan/stages.h"
 
 namespace camshaft::cuda {
@@ -127,9 +128,8 @@ class Session final : plan::Stager::Device {
   }
 
   const Replay& replay(int stage) {
-    std::optional<Replay>& recorded = replays_[stage];
-    if (!recorded) recorded.emplace(calls_of(stage), own_stream(), overlap_);
-    return *recorded;
+    return replays_[stage].find_or(calls_of(stage),
+                                   [&] { return Replay(calls_of(stage), own_stream(), overlap_); });
   }
 
   /// The first stage must have been entered.
@@ -162,13 +162,8 @@ class Session final : plan::Stager::Device {
   }
 
   void bind(int stage) override {
-    try {
-      for (size_t number = stager_.first_step(stage); number < stager_.end_step(stage); ++number)
-        bind_step(stage, number);
-    } catch (...) {
-      replays_[stage].reset();
-      throw;
-    }
+    for (size_t number = stager_.first_step(stage); number < stager_.end_step(stage); ++number)
+      bind_step(stage, number);
   }
 
   void bind_step(int stage, size_t number) {
@@ -180,10 +175,8 @@ class Session final : plan::Stager::Device {
     draft_.bind(step.launch, resident_.functions.at(step.binary).handle(), stager_.sizes(), operands_);
     Call& call = calls_[number];
     if (draft_ == call) return;
-    std::optional<Replay>& recorded = replays_[stage];
-    if (draft_.passes != call.passes) recorded.reset();
+    replays_[stage].note_change();
     call = draft_;
-    if (recorded) recorded->update(number - stager_.first_step(stage), call);
   }
 
   void copy_inputs(api::Stream stream) const {
@@ -216,7 +209,7 @@ class Session final : plan::Stager::Device {
   LateChecks late_checks_;
   std::vector<DeviceMemory> blocks_;
   std::vector<Call> calls_;
-  std::vector<std::optional<Replay>> replays_;  // By stage.
+  std::vector<RecentReplays> replays_;  // By stage.
   std::vector<int64_t> readings_;
   std::optional<Run> timed_;     // Its inputs are still on the device.
   bool checks_are_due_ = false;  // The last run ended with readings that only a wait for it will look at.

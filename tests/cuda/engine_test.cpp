@@ -325,6 +325,20 @@ TEST_F(Engines, NewPointersAndSizesReuseKernelsAndGraph) {
   EXPECT_EQ(compilations(), compiled);
 }
 
+TEST_F(Engines, ReturningToAShapeWithOtherLaunchesReusesItsGraph) {
+  Context context = quick_engine().create_context();
+  const auto scope = enter_primary_context();
+  // An empty batch launches nothing.
+  for (const int64_t batch : {2, 0}) EXPECT_TRUE(PicturesOnDevice(batch).pass_through(context)) << batch;
+  const long instantiated = instantiations();
+  unsigned seed = 1;
+  for (const int64_t batch : {2, 0, 5, 0}) {
+    EXPECT_TRUE(PicturesOnDevice(batch, ++seed).pass_through(context)) << batch;
+    EXPECT_TRUE(Pictures(batch, ++seed).pass_through(context)) << batch;
+  }
+  EXPECT_EQ(instantiations(), instantiated);
+}
+
 TEST_F(Engines, ServeSeveralThreads) {
   const Engine engine = quick_engine();
   std::vector<std::jthread> threads;
