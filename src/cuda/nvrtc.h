@@ -7,6 +7,8 @@
 
 namespace camshaft::cuda {
 
+class NvrtcCopies;
+
 struct Binary {
   Blob image;       // A cubin; or PTX, which the driver finishes, if the GPU is newer than the compiler.
   std::string log;  // Includes the assembler's report of registers and spills.
@@ -32,11 +34,9 @@ class Nvrtc {
   [[nodiscard]] std::string identity(int sm) const;
 
  private:
-  struct Functions;
-
   [[nodiscard]] std::vector<std::string> options(int sm) const;
 
-  std::shared_ptr<const Functions> functions_;
+  std::shared_ptr<NvrtcCopies> libraries_;
   int version_ = 0;
   std::vector<int> architectures_;
 };
