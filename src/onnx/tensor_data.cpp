@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "base/bulk_copy.h"
 #include "base/parse.h"
 #include "base/small_types.h"
 #include "base/text.h"
@@ -82,7 +83,7 @@ Tensor in_place_or_copied(DType dtype, const std::vector<int64_t>& shape, const 
   if (data.size() > 0 && reinterpret_cast<uintptr_t>(data.bytes.data()) % size_of(dtype) == 0)
     return Tensor::borrow(dtype, shape, data.bytes.data(), data.owner);
   Tensor copy(dtype, shape);
-  std::ranges::copy(data.bytes, copy.data());
+  bulk_copy(copy.data(), data.bytes);
   return copy;
 }
 
