@@ -62,6 +62,14 @@ size_t Budget::lent_bytes(std::span<const Tensor> constants) const {
   return std::min(distinct_bytes(constants, true), fixed_bytes());  // External tensors may overlap.
 }
 
+size_t Budget::bytes_for_merging() const {
+  // A model with more has products so large that merging them would gain little.
+  constexpr size_t most = 256 * mebibyte;
+  constexpr size_t share = 32;
+  if (!rules_.is_gpu || (rules_.is_shared && was_given())) return 0;
+  return rules_.is_shared ? std::min(most, room(fixed_bytes()) / share) : most;
+}
+
 size_t Budget::usable_part_of(size_t bytes) const {
   return bytes - (rules_.is_shared ? std::min(bytes / host_margin_divisor, largest_host_margin) : 0);
 }

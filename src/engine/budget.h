@@ -32,6 +32,9 @@ class Budget {
   [[nodiscard]] size_t copied_bytes(std::span<const Tensor> constants) const;
   /// How much of the model the others are.
   [[nodiscard]] size_t lent_bytes(std::span<const Tensor> constants) const;
+  /// The host memory that a build may spend on merging weights. None on the CPU, which has no launches to
+  /// save.
+  [[nodiscard]] size_t bytes_for_merging() const;
   /// What is left for footprints.
   [[nodiscard]] size_t room(size_t fixed) const;
 

@@ -232,8 +232,9 @@ onnx::Imported Builder::import_model(const Reporter& reporter, onnx::Axes axes) 
 }
 
 std::shared_ptr<const Compiler> Builder::make_compiler() const {
-  return std::make_shared<Compiler>(state_.backend,
-                                    scheme_for(state_.origin.recipe, state_.backend->device()), budget_);
+  passes::Scheme scheme = scheme_for(state_.origin.recipe, state_.backend->device());
+  scheme.most_merged_bytes = budget_.bytes_for_merging();
+  return std::make_shared<Compiler>(state_.backend, std::move(scheme), budget_);
 }
 
 void Builder::settle_on(std::shared_ptr<const plan::Backend> backend) {

@@ -112,15 +112,18 @@ class Gauge {
   int count_ = 0;
 };
 
-/// A name for each step that multiplies in 8 bits.
+/// A name for each layer that multiplies in 8 bits. Convolutions that were summed into one step are one
+/// layer, but matrix products that run side by side can be lifted one by one.
 LayerNames layers_in_8_bits(const Engine& engine, const std::set<std::string>& products) {
   LayerNames layers;
   for (const StepInfo& step : engine.steps()) {
     const bool multiplies = step.operation == "Conv" || step.operation == "MatMul";
     if (!multiplies || (step.precision != "int8" && step.precision != "fp8")) continue;
-    const auto name =
-        std::ranges::find_if(step.nodes, [&](const std::string& node) { return products.contains(node); });
-    if (name != step.nodes.end() && std::ranges::count(layers, *name) == 0) layers.push_back(*name);
+    for (const std::string& name : step.nodes) {
+      if (!products.contains(name)) continue;
+      if (std::ranges::count(layers, name) == 0) layers.push_back(name);
+      if (step.operation == "Conv") break;
+    }
   }
   return layers;
 }

@@ -27,6 +27,8 @@ struct Scheme {
   Ranges ranges;
   bool has_fp16 = true;
   bool has_fp8 = true;
+  /// How much memory may go to copies of weights, to run sibling products as one.
+  size_t most_merged_bytes = 0;
 
   /// The last override that names any of the ONNX nodes whose work `node` does, or null.
   [[nodiscard]] const LayerPrecision* override_of(const Node& node) const;
