@@ -38,7 +38,7 @@ With no --input, the model runs on seeded random data.)";
 constexpr std::string_view bench_examples = R"(
   camshaft bench model.engine
   camshaft bench model.onnx --precision fp16 --shape images=32x3x224x224 --json
-  camshaft bench model.engine --profile
+  camshaft bench model.engine --profile --trace trace.json
   camshaft bench model.onnx --precision int8
 
 Without --calib, INT8 and FP8 are timed with invented scales.)";
@@ -272,8 +272,9 @@ class Grammar {
     own(command).option(
         "--seconds", "X", "How long to measure for; 1 by default",
         [this](const std::string& text) { arguments_.seconds = parse_number_within(text, 0, 86400); });
-    own(command).flag("--profile", "Also list the steps, slowest first",
+    own(command).flag("--profile", "Also list the steps, slowest first, with their rates and floors",
                       [this] { arguments_.profile = true; });
+    own(command).path("--trace", "FILE", "Write the steps' times as a Chrome trace", arguments_.trace);
     own(command).flag("--device-data", "Hold the inputs and outputs on the GPU, beyond --memory",
                       [this] { arguments_.device_data = true; });
     add_json(command);

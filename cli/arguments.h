@@ -40,6 +40,7 @@ struct Arguments {
   double seconds = 1;
   bool json = false;
   bool profile = false;
+  std::filesystem::path trace;
   bool device_data = false;
 
   /// One set of picture options serves inputs and calibration alike.

@@ -1,10 +1,11 @@
 #include <algorithm>
-#include <numeric>
 
 #include "camshaft/memory.h"
 #include "commands.h"
+#include "files.h"
 #include "json.h"
 #include "model.h"
+#include "profile.h"
 #include "text.h"
 
 namespace camshaft::cli {
@@ -23,29 +24,14 @@ void print_timing(const Model& model, const Timing& timing) {
   print_table(rows);
 }
 
-std::string name_briefly(const std::vector<std::string>& nodes) {
-  if (nodes.empty()) return "";
-  return printable(nodes.front()) + (nodes.size() > 1 ? fmt::format(" and {} more", nodes.size() - 1) : "");
-}
-
-void print_profile(const std::vector<StepInfo>& steps, const std::vector<double>& step_ms) {
-  std::vector<size_t> order(steps.size());
-  std::iota(order.begin(), order.end(), 0);
-  std::ranges::stable_sort(order, std::greater(), [&](size_t i) { return step_ms[i]; });
-  const double total = std::reduce(step_ms.begin(), step_ms.end());
-
-  std::vector<std::vector<std::string>> rows = {
-      {"time", "share", "step", "operation", "output", "tactic", "nodes"}};
-  for (const size_t i : order) {
-    const StepInfo& step = steps[i];
-    rows.push_back({in_milliseconds(step_ms[i]),
-                    fmt::format("{:4.1f}%", total > 0 ? 100 * step_ms[i] / total : 0), std::to_string(i),
-                    printable(step.operation), printable(step.output),
-                    printable(step.tactic + " " + step.variant), name_briefly(step.nodes)});
+void require_safe_trace(const Arguments& arguments) {
+  std::error_code unknown;
+  if (std::filesystem::equivalent(arguments.model, arguments.trace, unknown)) {
+    throw bad_argument("the trace is the model itself, which would be overwritten")
+        .within(printable(arguments.trace.string()))
+        .hint("choose another name, such as trace.json");
   }
-  fmt::print("\n");
-  print_table(rows);
-  fmt::print("{} in {}, each timed apart\n", in_milliseconds(total), counted(steps.size(), "step"));
+  require_writable_file(arguments.trace, "trace.json");
 }
 
 /// As a caller would run it whose tensors are on the GPU already.
@@ -76,6 +62,8 @@ Timing time_on_device_data(const Model& model, Context& context, double seconds)
 }  // namespace
 
 ExitStatus bench_command(const Arguments& arguments, Console& console) {
+  const bool traces = !arguments.trace.empty();
+  if (traces) require_safe_trace(arguments);
   const Model model = open_model_with_inputs(arguments, console);
   Context context = model.engine.create_context();
   if (!arguments.device_data && std::ranges::any_of(model.engine.memory().tiling, &TiledRegion::streamed)) {
@@ -85,12 +73,13 @@ ExitStatus bench_command(const Arguments& arguments, Console& console) {
   }
   const Timing timing = arguments.device_data ? time_on_device_data(model, context, arguments.seconds)
                                               : context.benchmark_data(model.inputs, arguments.seconds);
-  const auto step_ms = arguments.profile ? context.profile_data(model.inputs) : std::vector<double>();
+  const Roofline roofline = arguments.profile || traces ? context.roofline(model.inputs) : Roofline();
+  if (traces) write_file(arguments.trace, chrome_trace(model.engine, roofline));
   if (arguments.json) {
-    print_bench_json(model, timing, step_ms);
+    print_bench_json(model, timing, arguments.profile ? roofline : Roofline());
   } else {
     print_timing(model, timing);
-    if (arguments.profile) print_profile(model.engine.steps(), step_ms);
+    if (arguments.profile) print_profile(model.engine.steps(), roofline);
   }
   return ExitStatus::success;
 }

@@ -52,12 +52,12 @@ bool is_regular_npy(const fs::path& path) {
   return file && is_npy({start.data(), std::fread(start.data(), 1, start.size(), file.get())});
 }
 
-void require_writable_file(const fs::path& path) {
+void require_writable_file(const fs::path& path, std::string_view usual_name) {
   std::error_code unknown;
   if (fs::is_directory(path, unknown) || !path.has_filename()) {
     throw bad_file("this is a folder, not a file")
         .within(printable(path.string()))
-        .hint(fmt::format("name the file too, as in {}", printable((path / "model.engine").string())));
+        .hint(fmt::format("name the file too, as in {}", printable((path / usual_name).string())));
   }
   if (access(path.c_str(), W_OK) != 0 && errno != ENOENT) throw refusal("write the file", path);
   if (fs::is_other(path, unknown)) return;  // Such as /dev/null, which is written in place.
@@ -68,6 +68,13 @@ void require_writable_file(const fs::path& path) {
         .within(printable(path.string()));
   }
   if (access(folder.c_str(), W_OK | X_OK) != 0) throw refusal("write the file", path);
+}
+
+void write_file(const fs::path& path, std::string_view content) {
+  const File file(std::fopen(path.c_str(), "wb"));
+  if (!file || std::fwrite(content.data(), 1, content.size(), file.get()) != content.size() ||
+      std::fflush(file.get()) != 0)
+    throw refusal("write the file", path);
 }
 
 void prepare_folder(const fs::path& path) {

@@ -2,6 +2,7 @@
 
 #include <filesystem>
 #include <string>
+#include <string_view>
 
 namespace camshaft::cli {
 
@@ -11,8 +12,10 @@ std::string read_file(const std::filesystem::path& path);
 /// Whether it is a .npy file that can be mapped. A pipe is left unread.
 bool is_regular_npy(const std::filesystem::path& path);
 
-/// Throws unless a file could be written at `path`. It changes nothing.
-void require_writable_file(const std::filesystem::path& path);
+/// Throws unless a file could be written at `path`. It changes nothing. `usual_name` is for a hint.
+void require_writable_file(const std::filesystem::path& path, std::string_view usual_name = "model.engine");
+
+void write_file(const std::filesystem::path& path, std::string_view content);
 
 /// Makes the folder and its parents where they are missing, and checks that it can be written.
 void prepare_folder(const std::filesystem::path& path);

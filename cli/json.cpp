@@ -5,6 +5,8 @@
 #include <nlohmann/json.hpp>
 
 #include "camshaft/memory.h"
+#include "profile.h"
+#include "text.h"
 
 namespace camshaft::cli {
 namespace {
@@ -12,9 +14,13 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// Pure ASCII, so that no name in a model can drive a terminal or break a parser.
-void print_json(const Json& json) {
-  fmt::print("{}\n", json.dump(2, ' ', true, Json::error_handler_t::replace));
+std::string json_text(const Json& json) {
+  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
 }
+
+void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
+
+Json number_or_null(std::optional<double> number) { return number ? Json(*number) : Json(); }
 
 Json target_json(const Engine& engine) {
   return {{"device", engine.device()},
@@ -62,10 +68,31 @@ Json steps_json(const Engine& engine, const std::vector<double>& step_ms) {
                     {"precision", step.precision},
                     {"note", step.note},
                     {"ms", step_ms.empty() ? Json() : Json(step_ms[list.size()])},
-                    {"tuned_ms", step.tuned_ms ? Json(*step.tuned_ms) : Json()},
+                    {"tuned_ms", number_or_null(step.tuned_ms)},
                     {"passed_over", passed_over}});
   }
   return list;
+}
+
+Json costed_steps_json(const Engine& engine, const Roofline& roofline) {
+  Json list = steps_json(engine, {});
+  for (size_t k = 0; k < list.size(); ++k) {
+    const StepCost& cost = roofline.steps[k];
+    const Rates rates(cost);
+    list[k].update({{"ms", cost.ms},
+                    {"flop", number_or_null(cost.flop)},
+                    {"bytes", number_or_null(cost.bytes)},
+                    {"tflop_per_second", number_or_null(rates.tflop_per_second)},
+                    {"gb_per_second", number_or_null(rates.gb_per_second)},
+                    {"floor_ms", number_or_null(cost.floor_ms)},
+                    {"over_floor", number_or_null(rates.over_floor)}});
+  }
+  return list;
+}
+
+Json peaks_json(const Peaks& peaks) {
+  return {{"flop_per_second", peaks.flop_per_second},
+          {"bytes_per_second", peaks.bytes_per_second > 0 ? Json(peaks.bytes_per_second) : Json()}};
 }
 
 Json memory_json(const MemoryReport& memory) {
@@ -91,7 +118,7 @@ Json memory_json(const MemoryReport& memory) {
 
 }  // namespace
 
-void print_bench_json(const Model& model, const Timing& timing, const std::vector<double>& step_ms) {
+void print_bench_json(const Model& model, const Timing& timing, const Roofline& roofline) {
   Json json = {{"median_ms", timing.median_ms},
                {"least_ms", timing.least_ms},
                {"most_ms", timing.most_ms},
@@ -100,7 +127,10 @@ void print_bench_json(const Model& model, const Timing& timing, const std::vecto
   json[model.was_loaded ? "load_seconds" : "build_seconds"] = model.seconds;
   json["inputs"] = Json::object();
   for (const auto& [name, datum] : model.inputs) json["inputs"][name] = shape_json(datum);
-  if (!step_ms.empty()) json["steps"] = steps_json(model.engine, step_ms);
+  if (!roofline.steps.empty()) {
+    json["peaks"] = peaks_json(roofline.peaks);
+    json["steps"] = costed_steps_json(model.engine, roofline);
+  }
   print_json(json);
 }
 
@@ -130,6 +160,30 @@ void print_check_json(const Engine& engine, const std::vector<Comparison>& compa
                                {"fault", comparison.passed() ? Json() : Json(comparison.fault)}});
   }
   print_json(json);
+}
+
+std::string chrome_trace(const Engine& engine, const Roofline& roofline) {
+  Json events = Json::array();
+  events.push_back(
+      {{"name", "process_name"}, {"ph", "M"}, {"pid", 1}, {"args", {{"name", describe_target(engine)}}}});
+  Json steps = costed_steps_json(engine, roofline);
+  double now_us = 0;
+  for (size_t k = 0; k < steps.size(); ++k) {
+    const StepInfo& step = engine.steps()[k];
+    const double us = 1000 * roofline.steps[k].ms;
+    steps[k].erase("passed_over");
+    steps[k]["step"] = k;
+    events.push_back({{"name", step.nodes.empty() ? step.operation : name_briefly(step.nodes)},
+                      {"cat", step.operation},
+                      {"ph", "X"},
+                      {"ts", now_us},
+                      {"dur", us},
+                      {"pid", 1},
+                      {"tid", 1},
+                      {"args", steps[k]}});
+    now_us += us;
+  }
+  return json_text({{"traceEvents", events}, {"displayTimeUnit", "ns"}});
 }
 
 }  // namespace camshaft::cli

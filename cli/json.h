@@ -1,16 +1,21 @@
-// What `--json` prints.
+// What `--json` prints and `--trace` writes.
 #pragma once
 
+#include <string>
 #include <vector>
 
+#include "camshaft/roofline.h"
 #include "compare.h"
 #include "model.h"
 
 namespace camshaft::cli {
 
-/// `step_ms` is empty unless the steps were timed.
-void print_bench_json(const Model& model, const Timing& timing, const std::vector<double>& step_ms);
+/// `roofline` and `step_ms` are empty unless the steps were timed.
+void print_bench_json(const Model& model, const Timing& timing, const Roofline& roofline);
 void print_inspect_json(const Engine& engine, const std::vector<double>& step_ms);
 void print_check_json(const Engine& engine, const std::vector<Comparison>& comparisons);
+
+/// The steps end to end, in the Trace Event Format.
+std::string chrome_trace(const Engine& engine, const Roofline& roofline);
 
 }  // namespace camshaft::cli

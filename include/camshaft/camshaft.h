@@ -7,4 +7,5 @@
 #include "camshaft/memory.h"    // IWYU pragma: export
 #include "camshaft/npy_file.h"  // IWYU pragma: export
 #include "camshaft/options.h"   // IWYU pragma: export
+#include "camshaft/roofline.h"  // IWYU pragma: export
 #include "camshaft/tensor.h"    // IWYU pragma: export

@@ -85,6 +85,8 @@ using OutputAllocator = std::function<void*(std::span<const int64_t> shape, size
 
 class Context;
 struct MemoryReport;  // In camshaft/memory.h.
+struct Peaks;         // In camshaft/roofline.h.
+struct Roofline;      // Likewise.
 
 /// A compiled model. It never changes, is cheap to copy, and may be shared between threads.
 class Engine {
@@ -177,6 +179,8 @@ class Context {
   /// The milliseconds that each of `Engine::steps()` takes, over all the times that it runs.
   [[nodiscard]] std::vector<double> profile(const Tensors& inputs);
   [[nodiscard]] std::vector<double> profile_data(const Data& inputs);
+  /// The same times, each beside the step's work and the least time that the device could do it in.
+  [[nodiscard]] Roofline roofline(const Data& inputs);
 
  private:
   std::unique_ptr<State> state_;

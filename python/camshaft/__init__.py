@@ -11,7 +11,7 @@ from ._calibration import Preprocessing
 from ._engine import Context, Engine
 from ._errors import ArgumentError, CancelledError, DeviceError, Error, FileError, InternalError, ModelError
 from ._options import Options
-from ._records import LiveTensor, MemoryReport, Port, Progress, Step, TiledRegion, Timing
+from ._records import LiveTensor, MemoryReport, Port, Progress, Roofline, Step, StepCost, TiledRegion, Timing
 
 __version__: str = _core.version()
 
@@ -32,7 +32,9 @@ __all__ = [
     "Port",
     "Preprocessing",
     "Progress",
+    "Roofline",
     "Step",
+    "StepCost",
     "TiledRegion",
     "Timing",
     "build",

@@ -10,7 +10,7 @@ from . import _core
 from ._arrays import Borrower, DeviceArray, Stream, Value, host_values, to_numpy, to_python
 from ._errors import ArgumentError, ModelError
 from ._options import Path, checked_path
-from ._records import MemoryReport, Port, Step, Timing
+from ._records import MemoryReport, Port, Roofline, Step, StepCost, Timing
 
 _MOST_IDLE_CONTEXTS = 16
 
@@ -168,6 +168,12 @@ class Context:
         """The milliseconds that each of `Engine.steps` takes."""
         with self._to_time(inputs) as values:
             return self._session.profile(values)
+
+    def roofline(self, inputs: Mapping[str, Any] | None = None) -> Roofline:
+        """The same times, each beside the step's work and the least time that the device could do it in."""
+        with self._to_time(inputs) as values:
+            steps, flop_per_second, bytes_per_second = self._session.roofline(values)
+        return Roofline(tuple(StepCost(*step) for step in steps), flop_per_second, bytes_per_second or None)
 
     @contextmanager
     def _to_time(self, inputs: Mapping[str, Any] | None) -> Iterator[dict[str, Value]]:

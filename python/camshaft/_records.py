@@ -113,6 +113,30 @@ class Timing:
 
 
 @dataclass(frozen=True)
+class StepCost:
+    """One step's time and work, over all the times that it ran."""
+
+    ms: float
+    flop: float | None
+    """The multiplies and adds of its products. This and `bytes` are None if its sizes depend on the data."""
+    bytes: float | None
+    """What it reads and writes, each element once."""
+    floor_ms: float | None
+    """The longer of its arithmetic and its traffic at the device's peaks, if those are known."""
+
+
+@dataclass(frozen=True)
+class Roofline:
+    """How near each step comes to what the device can do."""
+
+    steps: tuple[StepCost, ...]
+    """One for each of `Engine.steps`."""
+    flop_per_second: dict[str, float]
+    """The device's peaks by precision. Empty on the CPU."""
+    bytes_per_second: float | None
+
+
+@dataclass(frozen=True)
 class Progress:
     stage: str
     done: int

@@ -286,7 +286,19 @@ void bind_engine(nb::module_& module) {
             return std::tuple(timing.median_ms, timing.least_ms, timing.most_ms, timing.runs);
           },
           "inputs"_a, "seconds"_a, WithoutGil())
-      .def("profile", &Session::profile, "inputs"_a, WithoutGil());
+      .def("profile", &Session::profile, "inputs"_a, WithoutGil())
+      .def(
+          "roofline",
+          [](Session& session, const Values& inputs) {
+            using Figure = std::optional<double>;
+            const Roofline roofline = session.roofline(inputs);
+            std::vector<std::tuple<double, Figure, Figure, Figure>> steps;
+            steps.reserve(roofline.steps.size());
+            for (const auto& [ms, flop, bytes, floor_ms] : roofline.steps)
+              steps.emplace_back(ms, flop, bytes, floor_ms);
+            return std::tuple(steps, roofline.peaks.flop_per_second, roofline.peaks.bytes_per_second);
+          },
+          "inputs"_a, WithoutGil());
 }
 
 void bind_functions(nb::module_& module) {

@@ -100,6 +100,11 @@ std::vector<double> Session::profile(const Values& inputs) {
   return context_.profile_data(data_of(inputs));
 }
 
+Roofline Session::roofline(const Values& inputs) {
+  const std::scoped_lock lock(turn_);
+  return context_.roofline(data_of(inputs));
+}
+
 void Session::check_place(std::string_view name, const Array& array) const {
   if (!array.is_dense()) throw Error(Error::Kind::argument, fmt::format("\"{}\" is not contiguous", name));
   if (!array.gpu || array.gpu == shared_.gpu) return;

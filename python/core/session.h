@@ -37,6 +37,7 @@ class Session {
   Arrays enqueue(const Arrays& inputs, const Arrays& outputs, Memory memory, Stream stream, bool wait);
   Timing benchmark(const Values& inputs, double seconds);
   std::vector<double> profile(const Values& inputs);
+  Roofline roofline(const Values& inputs);
 
  private:
   void check_place(std::string_view name, const Array& array) const;

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "base/bulk_copy.h"
 #include "base/error.h"
 #include "base/hash.h"
 #include "base/host_memory.h"
@@ -24,8 +25,8 @@ Origin with_options(Origin origin, const Options& options) {
 
 /// Exporters overwrite a model in place, which would change the weights under an engine that still mapped it.
 void detach_from_files(onnx::Source& source) {
-  source.model = Blob::copy_of(source.model.text());
-  for (onnx::ExternalFile& file : source.external_files) file.content = Blob::copy_of(file.content.text());
+  source.model = bulk_copy_of(source.model);
+  for (onnx::ExternalFile& file : source.external_files) file.content = bulk_copy_of(file.content);
 }
 
 /// Empty for a model that gets the number of an input's axes from its options.
@@ -266,6 +267,7 @@ void Builder::compile(flow::Program program, flow::Interface interface) {
     segment.step_count = own.steps.size();
     add_to(summary.memory, std::move(own.memory), summary.steps.size());
     std::ranges::move(own.steps, std::back_inserter(summary.steps));
+    std::ranges::move(own.work, std::back_inserter(summary.work));
     summary.activation_bytes += own.activation_bytes;
     summary.partitions.push_back(std::move(own.partitions.at(0)));
     state_.plans.push_back(std::move(plan));

@@ -34,6 +34,7 @@ CompiledGraph join_pieces(tiling::Pieces pieces, std::span<plan::Compiled> compi
     Summary own = summarize(pieces.list[k].program, std::move(compiled[k].choices));
     add_to(summary.memory, report_on(pieces.list[k], compiled[k]), summary.steps.size());
     std::ranges::move(own.steps, std::back_inserter(summary.steps));
+    for (Work& work : own.work) summary.work.emplace_back(std::move(work)).part = k;
     summary.activation_bytes = own.activation_bytes;
     plans.push_back(compiled[k].plan);
   }

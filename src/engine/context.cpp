@@ -51,6 +51,7 @@ std::unique_ptr<Context::State> engine::make_context(const std::shared_ptr<const
 
 Context Engine::create_context() const {
   std::unique_ptr<Context::State> context = engine::make_context(state_);
+  context->engine = state_;
   context->on_cpu = device() == "cpu";
   context->allowance = engine::allowance_for_context(state_->summary.memory);
   return Context(std::move(context));
@@ -126,7 +127,7 @@ std::vector<double> Context::profile(const Tensors& inputs) {
 
 std::vector<double> Context::profile_data(const Data& inputs) {
   const Allowance::Scope scope(state_->allowance);
-  return state_->profile(inputs);
+  return state_->profile(inputs, [](size_t, size_t, const Sizes&) {});
 }
 
 }  // namespace camshaft

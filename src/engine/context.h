@@ -28,8 +28,11 @@ struct Context::State {
 
   /// Gives a function that does so many runs and gives their mean milliseconds.
   virtual std::function<double(int repeats)> timer(const Data& inputs) = 0;
-  virtual std::vector<double> profile(const Data& inputs) = 0;
+  /// Is told each time that `count` steps from `first` have run, and at what sizes.
+  using StepObserver = std::function<void(size_t first, size_t count, const Sizes& sizes)>;
+  virtual std::vector<double> profile(const Data& inputs, const StepObserver& observe) = 0;
 
+  std::shared_ptr<const Engine::State> engine;  // Of the context that the caller holds.
   bool on_cpu = true;
   std::shared_ptr<Allowance> allowance;  // Null unless a budget was given.
   std::function<bool()> keep_going;

@@ -13,7 +13,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise this with any change to the encoding of `Summary` or to what a back end saves.
-constexpr uint32_t current_plan_format = 3;
+constexpr uint32_t current_plan_format = 4;
 
 // These names are part of the file format.
 constexpr std::string_view model_section = "model";

@@ -125,7 +125,7 @@ class FlowContext final : public Context::State {
   }
 
   /// A segment is timed in its 1st, 2nd, 4th... run, and each time stands for the runs up to the next.
-  std::vector<double> profile(const Data& inputs) override {
+  std::vector<double> profile(const Data& inputs, const StepObserver& observe) override {
     struct Sample {
       uint64_t runs = 0;
       std::vector<double> times;
@@ -138,6 +138,7 @@ class FlowContext final : public Context::State {
       auto& [runs, times] = samples[&segment];
       if (std::has_single_bit(++runs)) times = runner.profile(bound);
       for (size_t step = 0; step < times.size(); ++step) totals[first->second + step] += times[step];
+      observe(first->second, times.size(), bound.sizes);
     });
     const std::shared_ptr<void> stop_observing(nullptr, [this](void*) { machine_.set_observer(nullptr); });
     timer(inputs)(1);

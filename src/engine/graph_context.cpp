@@ -54,9 +54,11 @@ class GraphContext final : public Context::State {
             &runner = idle_runner()](int repeats) { return runner.time(host->run, repeats); };
   }
 
-  std::vector<double> profile(const Data& inputs) override {
+  std::vector<double> profile(const Data& inputs, const StepObserver& observe) override {
     const HostRun host(signature(), tensors_in(inputs, "input"));
-    return idle_runner().profile(host.run);
+    std::vector<double> times = idle_runner().profile(host.run);
+    observe(0, times.size(), host.run.sizes);
+    return times;
   }
 
  private:

@@ -43,6 +43,7 @@ Summary summarize(const plan::Program& program, std::vector<plan::Choice> choice
                              .tuned_ms = choices[k].tuned_ms,
                              .passed_over = std::move(choices[k].passed_over),
                              .note = program.steps[k].note});
+    summary.work.push_back(work_of(problem, program.signature));
   }
   return summary;
 }

@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "camshaft/memory.h"
+#include "engine/work.h"
 #include "plan/backend.h"
 #include "tiling/partition.h"
 
@@ -21,6 +22,7 @@ struct Summary {
 
   Signature signature;  // For a program, only its plain inputs.
   std::vector<StepInfo> steps;
+  std::vector<Work> work;  // One for each step.
   uint64_t activation_bytes = 0;
   bool is_program = false;
   std::vector<Segment> segments;
@@ -28,7 +30,7 @@ struct Summary {
   std::vector<tiling::Partition> partitions;  // The one graph's, or one for each segment.
 
   void fields(auto& archive) {
-    archive(signature, steps, activation_bytes, is_program, segments, memory, partitions);
+    archive(signature, steps, work, activation_bytes, is_program, segments, memory, partitions);
   }
 };
 

@@ -20,7 +20,9 @@ class UntyingContext final : public Context::State {
   Tensors run(const Tensors& inputs) override { return context_for(inputs).run(inputs); }
   Data run_data(const Data& inputs) override { return context_for(inputs).run_data(inputs); }
   std::function<double(int)> timer(const Data& inputs) override { return context_for(inputs).timer(inputs); }
-  std::vector<double> profile(const Data& inputs) override { return tied_->profile(inputs); }
+  std::vector<double> profile(const Data& inputs, const StepObserver& observe) override {
+    return tied_->profile(inputs, observe);
+  }
 
   void set_input(std::string_view name, DType dtype, const std::vector<int64_t>& shape, const void* data,
                  Memory memory) override {

@@ -1,6 +1,10 @@
 #include "plan/backend.h"
 
+#include "camshaft/roofline.h"
+
 namespace camshaft::plan {
+
+Peaks Backend::peaks() const { return {}; }
 
 Demand Backend::demand_of(const Problem& problem, const Sizes& /*sizes*/) const {
   Demand demand;

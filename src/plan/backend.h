@@ -121,6 +121,8 @@ class Backend : public LayoutRules {
   [[nodiscard]] virtual MemoryRules memory() const { return {}; }
   /// Unset for a device that is not here.
   [[nodiscard]] virtual std::optional<size_t> free_bytes() const { return std::nullopt; }
+  /// Empty where they are not known.
+  [[nodiscard]] virtual Peaks peaks() const;
   /// `compile` can keep to this. It compiles nothing, and may be slow only where it is exact.
   [[nodiscard]] virtual Demand demand_of(const Problem& problem, const Sizes& sizes) const;
   [[nodiscard]] virtual Compiled compile(const Program& program, const Reporter& reporter) const = 0;

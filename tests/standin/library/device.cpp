@@ -59,6 +59,9 @@ int attribute_of_device(int attribute) {
     case api::device_shared_per_multiprocessor: return shared_per_multiprocessor();
     case api::device_shared_per_block: return most_shared_per_block();
     case api::device_is_integrated: return static_cast<int>(setting("CAMSHAFT_STANDIN_INTEGRATED", 0));
+    case 13:                    // The multiprocessors' clock,
+    case 36: return 1'000'000;  // and the memory's, in kHz.
+    case 37: return 256;        // The width of the memory's bus.
     default: throw Refusal{Status::not_supported, "the stand-in lacks this device attribute"};
   }
 }
