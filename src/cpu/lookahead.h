@@ -21,6 +21,8 @@ class Lookahead {
     if (count_ < stretches_.size()) stretches_[count_++] = {static_cast<const std::byte*>(first), bytes};
   }
 
+  [[nodiscard]] bool empty() const { return count_ == 0; }
+
   /// The next `lines` cache lines, or `otherwise` once all have been dealt.
   const void* take(int64_t lines, const void* otherwise) {
     if (count_ == 0) return otherwise;

@@ -17,6 +17,9 @@ constexpr int64_t most_block_depth = 512;
 /// Weights this small stay in the cache between tasks, so tasks can be short.
 constexpr bool stays_cached(int64_t depth, int64_t columns) { return depth * columns <= 64 << 10; }
 constexpr int64_t short_task_rows = 48;
+/// Of larger weights, this many columns meet a few rows in turn, which are then fetched only once.
+constexpr int64_t batch_columns = 64;
+constexpr int64_t run_length = simd::TileKernel::run_length;
 
 /// Each part is cut into stripes of rows and bands of panels, and each of those pieces is one task.
 struct Division {
@@ -68,8 +71,7 @@ class ProductLaunch {
             threads, panels.cycles(geometry_.columns) *
                          static_cast<double>(std::ssize(geometry_.parts) * geometry_.rows * (depth_ + 16)))),
         division_(divide(geometry_, panels, depth_, threads_)),
-        batch_panels_(stays_cached(depth_, geometry_.columns) ? ceil_div(division_.panels, division_.bands)
-                                                              : 1),
+        batch_panels_(panels_in_batch()),
         input_width_(static_cast<int64_t>(size_of(operands.input.layout().dtype()))),
         move_(patch_move(operands.input.layout().dtype(), panels.multiplier())),
         input_(operands.input.prepare<std::byte>(sizes, shared_)),
@@ -81,10 +83,12 @@ class ProductLaunch {
         offsets_.push_back(tap.offset + c * geometry_.channel_step);
     }
     for (int64_t k = 0; k < depth_of(blocks_ - 1).size(); ++k) copy_offsets_.push_back(k);  // The longest.
+    has_runs_ = !copies_all() && offsets_come_in_runs();
 
     task_rows_ = ceil_div(division_.tiles, division_.stripes) * panels.tile_rows();
-    // Integers are multiplied so quickly that starting a batch of one tile would show.
-    const int64_t batch_sums = Tiling::most_elements * (copies_all() ? 3 : 1);
+    // Starting a batch of one tile would show where integers are multiplied, or a batch has few rows.
+    const int64_t batch_sums =
+        Tiling::most_elements * (copies_all() || !stays_cached(depth_, geometry_.columns) ? 3 : 1);
     batch_rows_ = std::max<int64_t>(batch_sums / (batch_panels_ * panels.width()) / panels.tile_rows(), 1) *
                   panels.tile_rows();
     const int64_t task_columns = ceil_div(division_.panels, division_.bands) * panels.width();
@@ -146,9 +150,26 @@ class ProductLaunch {
   /// them. What it leaves in a last word's spare places meets weights of zero.
   [[nodiscard]] bool copies_all() const { return group_ > 1; }
   [[nodiscard]] Range depth_of(int64_t block) const {
-    const int64_t multiple = panels_.multiplier().depth_multiple;
+    const int64_t multiple =
+        !copies_all() && depth_ % run_length == 0 ? run_length : panels_.multiplier().depth_multiple;
     const Range steps = Range{0, depth_ / multiple}.share(block, blocks_);
     return {steps.begin * multiple, steps.end * multiple};
+  }
+
+  [[nodiscard]] int64_t panels_in_batch() const {
+    const int64_t task_panels = ceil_div(division_.panels, division_.bands);
+    if (stays_cached(depth_, geometry_.columns)) return task_panels;
+    return copies_all() ? 1 : std::min(task_panels, ceil_div(batch_columns, panels_.width()));
+  }
+
+  [[nodiscard]] bool offsets_come_in_runs() const {
+    for (int64_t block = 0; block < blocks_; ++block) {
+      const Range depth = depth_of(block);
+      for (int64_t k = depth.begin; k < depth.end; ++k) {
+        if ((k - depth.begin) % run_length != 0 && offsets_[k] != offsets_[k - 1] + 1) return false;
+      }
+    }
+    return true;
   }
 
   /// Weights that stay in the cache leave the inner loop free to prefetch activations.
@@ -273,16 +294,25 @@ class ProductLaunch {
     }
   }
 
+  [[nodiscard]] const Word* weights_at(const Task& task, int64_t panel, int64_t k) const {
+    return task.weights + (panel * depth_ + k) * panels_.width();
+  }
+
+  /// The weights that take this panel's place in the next batch, block or task.
+  [[nodiscard]] const Word* weights_after(const Task& task, int64_t panel, Range depth) const {
+    if (panel + batch_panels_ < task.panels.end) return weights_at(task, panel + batch_panels_, depth.begin);
+    const int64_t place = (panel - task.panels.begin) % batch_panels_;
+    if (depth.end < depth_) return weights_at(task, task.panels.begin + place, depth.end);
+    return weights_at(task, (task.panels.end + place) % division_.panels, 0);
+  }
+
   /// `rows` count from the task's first. Without `sums`, the results join the task's partial sums.
   void multiply_tiles(Task& task, Range rows, int64_t panel, Range depth, Word* sums,
                       int64_t sum_step) const {
     const int64_t width = panels_.width();
     const int64_t height = panels_.tile_rows();
     const int64_t columns = std::min(width, geometry_.columns - panel * width);
-    const auto weights_at = [&](int64_t p, int64_t k) { return task.weights + (p * depth_ + k) * width; };
-    const int64_t next_block = depth.end < depth_ ? depth.end : 0;
-    const Word* const next_weights = panel + 1 < task.panels.end ? weights_at(panel + 1, depth.begin)
-                                                                 : weights_at(task.panels.begin, next_block);
+    const Word* const next_weights = weights_after(task, panel, depth);
     Word* const partial = partial_sums_.in(task.scratch) +
                           (blocks_ > 1 ? ((panel - task.panels.begin) * task_rows_ + rows.begin) * width : 0);
     const Word* const start = depth.begin == 0 ? task.bias + panel * width : partial;
@@ -291,24 +321,32 @@ class ProductLaunch {
 
     // A shallow tile takes only a few dozen cycles, so little may be done for each.
     simd::TileProduct product = {.depth = depth.size(),
-                                 .weights = weights_at(panel, depth.begin),
+                                 .weights = weights_at(task, panel, depth.begin),
                                  .width = width,
                                  .start_step = depth.begin == 0 ? 0 : width,
                                  .sum_step = sums != nullptr ? sum_step : width};
     const void* const* const row_table = rows_.in(task.scratch) + rows.begin;
     const bool* const copied = copied_.in(task.scratch);
     const std::array offsets = {offsets_.data() + depth.begin, copy_offsets_.data()};
-    auto multiply = panels_.kernel_for({height, columns}).multiply;
+    const simd::TileKernel* kernel = &panels_.kernel_for({height, columns});
+    // The loop over runs needs several tiles to prefetch the next weights.
+    const bool takes_runs = has_runs_ && task.rows.size() > (run_length - 1) * height;
+    const int64_t run_share = depth.size() * width / run_length;
     int64_t tile = static_cast<int>(rows.begin) / static_cast<int>(height);  // Dividing 32 bits is faster.
     for (int64_t row = 0; row < rows.size(); row += height, ++tile) {
-      if (row + height > rows.size()) multiply = panels_.kernel_for({rows.size() - row, columns}).multiply;
+      if (row + height > rows.size()) kernel = &panels_.kernel_for({rows.size() - row, columns});
       product.rows = row_table + row;
       product.offsets = offsets[copied[tile] ? 1 : 0];
       product.start = start + row * product.start_step;
       product.sums = to + row * product.sum_step;
-      product.upcoming = task.lookahead.take(
-          depth.size(), next_weights + std::min(tile, last_share) * depth.size() * most_lanes);
-      multiply(product);
+      if (takes_runs && task.lookahead.empty()) {
+        product.upcoming = tile < run_length ? next_weights + tile * run_share : product.weights;
+        kernel->multiply_runs(product);
+      } else {
+        product.upcoming = task.lookahead.take(
+            depth.size(), next_weights + std::min(tile, last_share) * depth.size() * most_lanes);
+        kernel->multiply(product);
+      }
     }
   }
 
@@ -327,6 +365,7 @@ class ProductLaunch {
   int64_t task_rows_ = 0;
   std::vector<int64_t> offsets_;
   std::vector<int64_t> copy_offsets_;
+  bool has_runs_ = false;
   int64_t input_width_;
   Move move_;
 

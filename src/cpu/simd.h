@@ -13,6 +13,9 @@ struct Elementwise {
   /// Null for a function that has no vectorised form.
   Arithmetic (*arithmetic)(Fn fn);
   Fold (*fold)(Reduction reduction);
+  /// Gives the largest score, or NaN, and unless that is finite leaves `weights` alone. They may be the
+  /// scores themselves. Like `Arithmetic`, it may read and write on to the next whole vector.
+  float (*softmax)(float* weights, const float* scores, int64_t count);
 };
 
 const Elementwise& elementwise();
@@ -52,9 +55,14 @@ struct TileProduct {
 };
 
 struct TileKernel {
+  static constexpr int64_t run_length = 4;
+
   int64_t rows;
   int64_t columns;  // A whole number of vectors.
   void (*multiply)(const TileProduct& product);
+  /// The same in fewer instructions, for floats whose offsets come in runs of `run_length` neighbours. It
+  /// prefetches less: it takes `run_length` tiles to fetch as many weights as one reads.
+  void (*multiply_runs)(const TileProduct& product) = nullptr;
 };
 
 /// One way to multiply tiles. Integer sums are exact, and wrap at 32 bits.

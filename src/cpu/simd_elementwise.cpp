@@ -1,5 +1,6 @@
 // Highway compiles this file once for each instruction set, by including it.
 #include <array>
+#include <cmath>
 #include <limits>
 #include <numbers>
 
@@ -44,17 +45,29 @@ HWY_INLINE Vector polynomial(Vector x, const std::array<float, kCount>& coeffici
 /// Highway's Exp holds up to 104, by when the result is already infinite.
 HWY_INLINE Vector exp_of_number(Vector x) { return hn::Exp(d, hn::Min(x, all(100))); }
 
-/// SiLU follows most convolutions of a detector. Its exponential needs no subnormal results, so this one
-/// takes half the instructions of Highway's: e^t is 2^n e^r, with n whole and r small enough for Taylor's
-/// series.
-HWY_INLINE Vector sigmoid(Vector x) {
+/// e^t as 2^n e^r, with n whole and r small enough for Taylor's series. It gives no subnormal results, and so
+/// takes half the instructions of Highway's.
+struct Exponential {
+  static constexpr float least = -80;
+  static constexpr float most = 89;  // Here 2^n is infinite.
+
+  Vector fraction;
+  Vector scale;
+};
+
+HWY_INLINE Exponential exponential_of(Vector t) {
   constexpr float shift = 0x1.8p23F + 127;  // Adding it leaves the biased exponent of 2^n in the lowest bits.
   constexpr std::array series = {1.0F / 720, 1.0F / 120, 1.0F / 24, 1.0F / 6, 0.5F, 1.0F, 1.0F};
-  const Vector t = hn::Min(hn::Max(hn::Neg(x), all(-80)), all(89));  // At 89, 2^n is infinite.
   const Vector shifted = hn::MulAdd(t, all(std::numbers::log2e_v<float>), all(shift));
   const Vector r = hn::NegMulAdd(hn::Sub(shifted, all(shift)), all(std::numbers::ln2_v<float>), t);
-  const Vector scale = hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(integers, shifted)));
-  return keep_nan(x, hn::Div(all(1), hn::MulAdd(polynomial(r, series), scale, all(1))));
+  return {polynomial(r, series), hn::BitCast(d, hn::ShiftLeft<23>(hn::BitCast(integers, shifted)))};
+}
+
+/// SiLU follows most convolutions of a detector.
+HWY_INLINE Vector sigmoid(Vector x) {
+  const Exponential e =
+      exponential_of(hn::Min(hn::Max(hn::Neg(x), all(Exponential::least)), all(Exponential::most)));
+  return keep_nan(x, hn::Div(all(1), hn::MulAdd(e.fraction, e.scale, all(1))));
 }
 
 HWY_INLINE Vector log(Vector x) {
@@ -62,17 +75,29 @@ HWY_INLINE Vector log(Vector x) {
   return hn::IfThenElse(hn::And(hn::Gt(x, all(0)), hn::Lt(x, all(infinity))), hn::Log(d, x), edge);
 }
 
-/// Taylor's series near zero, and formula 7.1.26 of Abramowitz and Stegun beyond.
+/// An odd function that has risen to 1 by `end`, as x p(x^2) / q(x^2). The two below are minimax fits, whose
+/// relative error in f32 is under 4e-7.
+template <size_t kCount>
+HWY_INLINE Vector odd_step(Vector x, float end, const std::array<float, kCount>& p,
+                           const std::array<float, kCount>& q) {
+  const Vector size = hn::Abs(x);
+  const Vector square = hn::Mul(x, x);
+  const Vector ratio = hn::Div(hn::Mul(size, polynomial(square, p)), polynomial(square, q));
+  const auto is_flat = hn::Or(hn::Ge(size, all(end)), hn::Gt(ratio, all(1)));  // False for NaN.
+  return hn::CopySign(hn::IfThenElse(is_flat, all(1), ratio), x);
+}
+
 HWY_INLINE Vector erf(Vector x) {
-  constexpr std::array series = {-8.5483270e-4F, 5.2239776e-3F, -2.6866171e-2F,
-                                 0.11283792F,    -0.37612639F,  1.1283792F};
-  constexpr std::array tail = {1.061405429F, -1.453152027F, 1.421413741F, -0.284496736F, 0.254829592F};
-  const Vector size = hn::Min(hn::Abs(x), all(5));
-  const Vector square = hn::Mul(size, size);
-  const Vector t = hn::Div(all(1), hn::MulAdd(size, all(0.3275911F), all(1)));
-  const Vector far = hn::NegMulAdd(hn::Mul(t, polynomial(t, tail)), hn::Exp(d, hn::Neg(square)), all(1));
-  const Vector near = hn::Mul(size, polynomial(square, series));
-  return keep_nan(x, hn::CopySignToAbs(hn::IfThenElse(hn::Lt(size, all(0.5F)), near, far), x));
+  constexpr std::array p = {1.9867855e-06F, 0.00028456567F, 0.0038833315F,
+                            0.053101707F,   0.19354476F,    1.1283791F};
+  constexpr std::array q = {3.7420195e-05F, 0.0011855683F, 0.015207226F, 0.115349874F, 0.5048571F, 1.0F};
+  return odd_step(x, 4, p, q);
+}
+
+HWY_INLINE Vector tanh(Vector x) {
+  constexpr std::array p = {1.3354758e-08F, 2.060916e-05F, 0.0034955933F, 0.1338103F, 1.0F};
+  constexpr std::array q = {7.7766003e-07F, 0.0003285643F, 0.025877003F, 0.46714345F, 1.0F};
+  return odd_step(x, 9, p, q);
 }
 
 template <Fn kFn>
@@ -86,7 +111,7 @@ HWY_INLINE Vector apply(Vector a, [[maybe_unused]] Vector b) {
   if constexpr (kFn == Fn::exp) return keep_nan(a, exp_of_number(a));
   if constexpr (kFn == Fn::log) return log(a);
   if constexpr (kFn == Fn::erf) return erf(a);
-  if constexpr (kFn == Fn::tanh) return keep_nan(a, hn::Tanh(d, a));
+  if constexpr (kFn == Fn::tanh) return tanh(a);
   if constexpr (kFn == Fn::sigmoid) return sigmoid(a);
   if constexpr (kFn == Fn::add) return hn::Add(a, b);
   if constexpr (kFn == Fn::subtract) return hn::Sub(a, b);
@@ -194,6 +219,34 @@ Fold fold(Reduction reduction) {
   }
 }
 
+/// A weight under e^-80 of the largest is zero, which keeps slow subnormal numbers out of the next product.
+float softmax(float* weights, const float* scores, int64_t count) {
+  const int64_t last = (count - 1) / lanes * lanes;
+  const Vector end = hn::IfThenElse(hn::FirstN(d, count - last), load(scores, last), all(-infinity));
+  Vector largest = end;
+  auto is_nan = hn::IsNaN(end);
+  for (int64_t i = 0; i < last; i += lanes) {
+    largest = hn::Max(largest, load(scores, i));
+    is_nan = hn::Or(is_nan, hn::IsNaN(load(scores, i)));
+  }
+  if (!hn::AllFalse(d, is_nan)) return std::numeric_limits<float>::quiet_NaN();
+  const Vector peak = hn::MaxOfLanes(d, largest);
+  if (!std::isfinite(hn::GetLane(peak))) return hn::GetLane(peak);
+
+  const auto store_share = [&](Vector score, int64_t i) HWY_ATTR {
+    const Vector t = hn::Sub(score, peak);
+    const Exponential e = exponential_of(hn::Max(t, all(Exponential::least)));
+    const Vector share = hn::IfThenElseZero(hn::Gt(t, all(Exponential::least)), hn::Mul(e.fraction, e.scale));
+    hn::StoreU(share, d, weights + i);
+    return share;
+  };
+  Vector sum = store_share(end, last);
+  for (int64_t i = 0; i < last; i += lanes) sum = hn::Add(sum, store_share(load(scores, i), i));
+  const Vector factor = hn::Div(all(1), hn::SumOfLanes(d, sum));
+  for (int64_t i = 0; i <= last; i += lanes) hn::StoreU(hn::Mul(load(weights, i), factor), d, weights + i);
+  return hn::GetLane(peak);
+}
+
 /// A ragged end is covered by a vector that overlaps the one before.
 HWY_INLINE void copy_run(float* to, const float* from, int64_t count) {
   if (count < lanes) {
@@ -213,6 +266,30 @@ HWY_INLINE void fill_run(float* to, float value, int64_t count) {
   hn::StoreU(all(value), d, to + count - lanes);
 }
 
+#if HWY_TARGET != HWY_SCALAR
+/// `to[r * to_step + c] = from[c * from_step + r]` in blocks of 4x4, of which the last may overlap.
+void transpose(float* to, int64_t to_step, const float* from, int64_t from_step, TileSize size) {
+  constexpr hn::FixedTag<float, 4> four;
+  for (int64_t next_column = 0; next_column < size.columns; next_column += 4) {
+    const int64_t column = std::min(next_column, size.columns - 4);
+    for (int64_t next_row = 0; next_row < size.rows; next_row += 4) {
+      const int64_t row = std::min(next_row, size.rows - 4);
+      const auto line = [&](int64_t k)
+                            HWY_ATTR { return hn::LoadU(four, from + (column + k) * from_step + row); };
+      const auto left_top = hn::InterleaveLower(four, line(0), line(1));
+      const auto left_bottom = hn::InterleaveUpper(four, line(0), line(1));
+      const auto right_top = hn::InterleaveLower(four, line(2), line(3));
+      const auto right_bottom = hn::InterleaveUpper(four, line(2), line(3));
+      float* const corner = to + row * to_step + column;
+      hn::StoreU(hn::ConcatLowerLower(four, right_top, left_top), four, corner);
+      hn::StoreU(hn::ConcatUpperUpper(four, right_top, left_top), four, corner + to_step);
+      hn::StoreU(hn::ConcatLowerLower(four, right_bottom, left_bottom), four, corner + 2 * to_step);
+      hn::StoreU(hn::ConcatUpperUpper(four, right_bottom, left_bottom), four, corner + 3 * to_step);
+    }
+  }
+}
+#endif
+
 void move(void* to, Steps to_steps, const void* from, Steps from_steps, TileSize size) {
   auto* out = static_cast<float*>(to);
   const auto* in = static_cast<const float*>(from);
@@ -223,6 +300,10 @@ void move(void* to, Steps to_steps, const void* from, Steps from_steps, TileSize
     each_row([&](float* run, const float* source) HWY_ATTR { copy_run(run, source, size.columns); });
   } else if (to_steps.column == 1 && from_steps.column == 0) {
     each_row([&](float* run, const float* source) HWY_ATTR { fill_run(run, *source, size.columns); });
+#if HWY_TARGET != HWY_SCALAR
+  } else if (to_steps.column == 1 && from_steps.row == 1 && std::min(size.rows, size.columns) >= 4) {
+    transpose(out, to_steps.row, in, from_steps.column, size);
+#endif
   } else {
     each_row([&](float* run, const float* source) HWY_ATTR {
 #pragma GCC unroll 4
@@ -232,7 +313,7 @@ void move(void* to, Steps to_steps, const void* from, Steps from_steps, TileSize
 }
 
 const Elementwise* table() {
-  static constexpr Elementwise routines = {move, arithmetic, fold};
+  static constexpr Elementwise routines = {move, arithmetic, fold, softmax};
   return &routines;
 }
 

@@ -51,7 +51,41 @@ HWY_INLINE Lanes add_products(Lanes sum, Lanes x, Lanes w) {
   }
 }
 
-template <int kGroup, int kRows, int kVectors>
+/// Left free to reorder the steps of an unrolled loop and to choose their forms, GCC spills sums.
+template <class Lanes>
+HWY_INLINE Lanes add_in_place(Lanes sum, Lanes x, Lanes w) {
+#if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_AVX2
+  asm volatile("vfmadd231ps %2, %1, %0" : "+v"(sum.raw) : "v"(x.raw), "v"(w.raw));
+  return sum;
+#else
+  return hn::MulAdd(x, w, sum);
+#endif
+}
+
+/// One word of depth.
+template <int kGroup, bool kInPlace, class Tag, class Sums, class Rows>
+HWY_INLINE void add_step(Tag tag, Sums& sums, const Rows& rows, int64_t offset,
+                         const hn::TFromD<Tag>* weights) {
+  typename Sums::value_type w;
+#pragma GCC unroll 4
+  for (size_t v = 0; v < w.size(); ++v) w[v] = hn::LoadU(tag, weights + v * lanes);
+#pragma GCC unroll 16
+  for (size_t r = 0; r < rows.size(); ++r) {
+    const auto x = hn::Set(tag, rows[r][offset]);
+#pragma GCC unroll 4
+    for (size_t v = 0; v < w.size(); ++v) {
+      if constexpr (kInPlace) {
+        sums[r][v] = add_in_place(sums[r][v], x, w[v]);
+      } else {
+        sums[r][v] = add_products<kGroup>(sums[r][v], x, w[v]);
+      }
+    }
+  }
+}
+
+/// Where two threads share a core, every instruction that is no multiplication takes a turn from one that is.
+/// So the loop over runs reads one offset for each, and prefetches sparingly.
+template <int kGroup, int kRows, int kVectors, bool kRuns = false>
 void multiply(const TileProduct& product) {
   using Lane = std::conditional_t<kGroup == 1, float, int32_t>;
   using Tag = hn::Rebind<Lane, Floats>;
@@ -69,18 +103,22 @@ void multiply(const TileProduct& product) {
   }
 
   const auto* weights = static_cast<const Lane*>(first_weights);
-  for (int64_t k = 0; k < depth; ++k, weights += width) {
-    __builtin_prefetch(static_cast<const std::byte*>(upcoming) + k * line_bytes, 0, 2);
-    const int64_t offset = kGroup == 1 ? offsets[k] : k;
-    std::array<hn::Vec<Tag>, kVectors> w;
+  const auto* ahead = static_cast<const std::byte*>(upcoming);
+  int64_t k = 0;
+  if constexpr (kRuns) {
+    constexpr int64_t row_bytes = kVectors * lanes * int64_t{sizeof(Lane)};
+    for (; k + TileKernel::run_length <= depth; k += TileKernel::run_length, ahead += row_bytes) {
 #pragma GCC unroll 4
-    for (int v = 0; v < kVectors; ++v) w[v] = hn::LoadU(tag, weights + v * lanes);
-#pragma GCC unroll 16
-    for (int r = 0; r < kRows; ++r) {
-      const auto x = hn::Set(tag, rows[r][offset]);
+      for (int64_t line = 0; line < row_bytes; line += line_bytes) __builtin_prefetch(ahead + line, 0, 2);
+      const int64_t offset = offsets[k];
 #pragma GCC unroll 4
-      for (int v = 0; v < kVectors; ++v) sums[r][v] = add_products<kGroup>(sums[r][v], x, w[v]);
+      for (int64_t i = 0; i < TileKernel::run_length; ++i, weights += width)
+        add_step<kGroup, true>(tag, sums, rows, offset + i, weights);
     }
+  }
+  for (; k < depth; ++k, weights += width) {
+    if constexpr (!kRuns) __builtin_prefetch(ahead + k * line_bytes, 0, 2);
+    add_step<kGroup, kRuns>(tag, sums, rows, kGroup == 1 ? offsets[k] : k, weights);
   }
 
 #pragma GCC unroll 16
@@ -94,7 +132,8 @@ void multiply(const TileProduct& product) {
 template <int kGroup>
 struct Tiles {
   template <int kRows, int kVectors>
-  static constexpr TileKernel tile = {kRows, kVectors* lanes, multiply<kGroup, kRows, kVectors>};
+  static constexpr TileKernel tile = {kRows, kVectors* lanes, multiply<kGroup, kRows, kVectors>,
+                                      kGroup == 1 ? multiply<1, kRows, kVectors, true> : nullptr};
 
 #if HWY_TARGET == HWY_AVX3 || HWY_TARGET == HWY_NEON  // 32 vector registers.
   static constexpr std::array all = {tile<1, 1>, tile<3, 1>, tile<6, 1>, tile<8, 1>, tile<1, 2>,
