@@ -19,6 +19,7 @@ std::span<const plan::Tactic<Kernel, Target>> tactics() {
 #ifdef CAMSHAFT_HAS_ONEDNN
       {"onednn", offer_onednn},
 #endif
+      {"attention", offer_attention},
       {"stencil", offer_stencil},
       {"recurrence", offer_recurrence},
       {"sort", offer_sort},

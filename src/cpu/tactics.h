@@ -15,6 +15,7 @@ Offers offer_direct(const plan::Problem& problem, const Target& target);
 Offers offer_pool(const plan::Problem& problem, const Target& target);
 Offers offer_depthwise(const plan::Problem& problem, const Target& target);
 Offers offer_onednn(const plan::Problem& problem, const Target& target);
+Offers offer_attention(const plan::Problem& problem, const Target& target);
 Offers offer_stencil(const plan::Problem& problem, const Target& target);
 Offers offer_recurrence(const plan::Problem& problem, const Target& target);
 Offers offer_sort(const plan::Problem& problem, const Target& target);

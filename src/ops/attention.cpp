@@ -9,8 +9,8 @@ namespace camshaft::ops {
 TensorType Attention::infer(std::span<const TensorType> inputs) const {
   for (const Dim& width : {inputs[0].shape.back(), inputs[2].shape.back()})
     ensure(width.is_constant() && proven_at_most(width, widest), "a head cannot be {} wide", width);
-  const TensorType scores = MatMul{{.operands = DType::f16, .epilogue = score}}.infer(inputs);
-  return MatMul{{.operands = DType::f16, .epilogue = epilogue}}.infer(std::array{scores, inputs[2]});
+  const TensorType scores = MatMul{{.operands = operands, .epilogue = score}}.infer(inputs);
+  return MatMul{{.operands = operands, .epilogue = epilogue}}.infer(std::array{scores, inputs[2]});
 }
 
 void Attention::reference(const Evaluation& call) const {
@@ -19,9 +19,9 @@ void Attention::reference(const Evaluation& call) const {
   Tensor scores(DType::f32, shape);
   std::vector<Tensor> inputs(call.inputs.begin(), call.inputs.end());
   inputs[0] = Tensor(DType::f32, shape);
-  inputs[1] = call.inputs[2].converted(DType::f16);
+  inputs[1] = call.inputs[2].converted(operands);
   if (scores.size() > 0) {
-    MatMul{{.operands = DType::f16, .epilogue = score}}.reference({call.inputs, {&scores, 1}, call.sizes});
+    MatMul{{.operands = operands, .epilogue = score}}.reference({call.inputs, {&scores, 1}, call.sizes});
     const Shape sizes = to_shape(shape);
     evaluate_nest(weights(sizes, Expr::load(0, DType::f32, counters(sizes)), zeroes),
                   {{&scores, 1}, {inputs.data(), 1}, call.sizes});
@@ -31,7 +31,7 @@ void Attention::reference(const Evaluation& call) const {
 
 std::string Attention::str() const {
   constexpr std::array names = {"", " zeroing hidden rows", " zeroing undefined rows"};
-  return fmt::format("{{{}}}{} {{{}}}", score, names.at(static_cast<size_t>(zeroes)), epilogue);
+  return fmt::format("{} {{{}}}{} {{{}}}", operands, score, names.at(static_cast<size_t>(zeroes)), epilogue);
 }
 
 Nest Attention::weights(Shape shape, const Expr& scores, Zeroes zeroes) {

@@ -8,7 +8,7 @@ namespace camshaft::ops {
 /// `[batch..., width, keys]` and `[batch..., keys, columns]`, then whatever the expressions load. A batch
 /// axis of any may be the constant 1.
 ///
-/// The three are rounded to FP16, and a tactic may round the softmax's weights too. It is a fusion for GPUs.
+/// The three are rounded to `operands`, and a tactic may round the softmax's weights too.
 struct Attention {
   static constexpr std::string_view name = "Attention";
   static constexpr int own_inputs = 3;
@@ -23,6 +23,8 @@ struct Attention {
   Zeroes zeroes = Zeroes::none;
   /// Gives the output element from `Expr::result()`, the weighted sum.
   Expr epilogue = Expr::result();
+  /// A GPU takes only f16.
+  DType operands = DType::f16;
 
   [[nodiscard]] TensorType infer(std::span<const TensorType> inputs) const;
   void reference(const Evaluation& call) const;

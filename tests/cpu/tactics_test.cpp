@@ -8,6 +8,7 @@
 #include "cpu/dataflow.h"
 #include "cpu/memory.h"
 #include "ir/saturation.h"
+#include "ops/attention.h"
 #include "ops/conv.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
@@ -127,6 +128,53 @@ TEST(CpuProducts, SurviveBeingCutUp) {
         testing::make_case("cut_up", ops::Conv{window},
                            {x, testing::random_constant(DType::f32, {filters, channels, 3, 3}, 0.1)},
                            testing::pixels(DType::f32, ops::windowed_shape(window, x.type, filters))));
+  }
+}
+
+/// Depths that end in a part of a run, and rows whose elements are no neighbours.
+TEST(CpuProducts, TakeRunsOfDepthWhereThereAreAny) {
+  for (const int64_t depth : {3, 30, 516, 1030}) {
+    const plan::Operand weights = testing::random_constant(DType::f32, {depth, 150}, 0.1);
+    for (const std::vector<int>& order : {std::vector{0, 1}, std::vector{1, 0}}) {
+      check_every_offer(testing::make_case("runs", ops::MatMul{},
+                                           {testing::padded({DType::f32, {29, depth}}, order), weights},
+                                           testing::row_major(DType::f32, {29, 150})),
+                        "general");
+    }
+  }
+}
+
+TEST(CpuAttention, TakesEveryCaseInFp32) {
+  testing::Cases cases;
+  testing::add_attention_cases(cases);
+  for (TacticCase& test : cases) {
+    ops::Attention attention = *test.problem.op.as<ops::Attention>();
+    attention.operands = DType::f32;
+    test.problem.op = attention;
+    test.problem.output.type.dtype = DType::f32;
+    for (plan::Operand& factor : std::span(test.problem.inputs).first(ops::Attention::own_inputs).subspan(1))
+      factor.type.dtype = DType::f32;  // The queries stay halves, to be widened.
+    EXPECT_EQ(offer_attention(test.problem, {}).list.size(), 1) << test.name;
+    check_every_offer(test);
+  }
+}
+
+TEST(CpuAttention, GivesNaNOrZeroesForRowsWithNoFinitePeak) {
+  using enum ops::Attention::Zeroes;
+  constexpr double infinity = std::numeric_limits<double>::infinity();
+  const plan::Operand shifts = plan::Operand::of_constant(
+      testing::tensor_of(DType::f32, {5}, {0, -infinity, infinity, std::nan(""), -300}));
+  const Indices at = counters(Shape{2, 5, 19});
+  const Expr shift = Expr::load(3, DType::f32, Indices{at[1]});
+  for (const Expr& score :
+       {Expr::result() + shift, select(equal(Expr(at[2]), 2), shift, Expr::result() * 90)}) {
+    for (const auto zeroes : {none, hidden, undefined}) {
+      check_every_offer(testing::make_case(
+          "peaks", ops::Attention{.score = score, .zeroes = zeroes, .operands = DType::f32},
+          {testing::row_major(DType::f32, {1, 5, 1}), testing::row_major(DType::f32, {2, 1, 19}),
+           testing::random_constant(DType::f32, {2, 19, 3}), shifts},
+          testing::row_major(DType::f32, {2, 5, 3})));
+    }
   }
 }
 

@@ -105,7 +105,9 @@ bool requantizes(const plan::Problem& problem) {
 
 double tolerance_of(const plan::Problem& problem) {
   if (is_coarse_product(problem.op)) return 0x1p-8;
-  if (problem.op.is<ops::Attention>()) return 0x1p-9;  // Its weights are rounded, and then its output.
+  const auto* attention = problem.op.as<ops::Attention>();
+  // Its weights are rounded, and then its output.
+  if (attention != nullptr && attention->operands != DType::f32) return 0x1p-9;
   const std::optional<Nest> nest = problem.op.has_nest() ? std::optional(problem.nest()) : std::nullopt;
   if (nest && is_exact(*nest)) return 0;
   switch (problem.output.dtype()) {
