@@ -10,6 +10,7 @@
 #include "ops/attention.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
+#include "ops/roi_align.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -86,6 +87,11 @@ class DeviceBackend final : public plan::Backend {
     }
     if (node.op.is<ops::Attention>() && input < ops::Attention::own_inputs)
       return LayoutNeed{factor_order(rank, input), LayoutNeed::Strength::aligned, DType::f16};
+    if (const auto* align = node.op.as<ops::RoiAlign>(); align != nullptr && input == ops::RoiAlign::x) {
+      constexpr int64_t fewest_channels = 8;  // Fewer would be mostly padding.
+      if (!align->averages || proven_less(value.shape()[1], fewest_channels)) return std::nullopt;
+      return LayoutNeed{plan::channels_last(rank), LayoutNeed::Strength::aligned};
+    }
     if (input != 0 || !node.op.is<ops::Conv, ops::Pool>()) return std::nullopt;
     const auto* conv = node.op.as<ops::Conv>();
     // Padding a picture's few channels, or one channel to pool, would cost more than reading them as they
