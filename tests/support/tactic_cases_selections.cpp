@@ -37,6 +37,10 @@ void add_sort_cases(Cases& cases) {
       "sort_open", ops::Sort{count, true}, {row_major(DType::f32, {lists, length, 1})},
       row_major(DType::i64, {lists, count}),
       {{0, 5, 2}, {2, 0, 0}, {3, 1, 1}, {1, 2049, 2049}, {2, 9000, 3}, {1, 9000, 4200}, {4, 700, 300}}));
+  const Dim bounded = Dim::symbol(1, "length", {0, 600});
+  cases.push_back(
+      make_case("sort_by_counting", ops::Sort{count, true}, {column_major(DType::i64, {lists, bounded, 1})},
+                row_major(DType::i64, {lists, count}), {{2, 0, 0}, {3, 1, 1}, {2, 77, 30}, {1, 600, 600}}));
   cases.push_back(make_case("sort_many_short_lists", ops::Sort{2, true},
                             {column_major(DType::i8, {300, 7, 1})}, column_major(DType::i64, {300, 2})));
   cases.push_back(make_case("sort_wide_items", ops::Sort{length},
@@ -103,6 +107,22 @@ void add_suppress_cases(Cases& cases) {
       "suppress_open", ops::Suppress{most},
       {crowded_boxes(2, 2100), column_major(DType::f32, {2, lists, 2100}), listed(DType::f32, {}, {0.25})},
       row_major(DType::i64, {2, lists, most}), {{0, 4}, {2, 0}, {1, 2100}, {2, 200}}));
+  cases.push_back(make_case(
+      "suppress_pairs", ops::Suppress{most},
+      {crowded_boxes(1, 603), column_major(DType::f32, {1, lists, 603}), listed(DType::f32, {}, {0.25})},
+      row_major(DType::i64, {1, lists, most}), {{2, 50}, {1, 603}}));
+  // Each box hides only the next, so every choice waits for the one before it. The last ones have no score.
+  constexpr int links = 140;
+  std::vector<double> chain;
+  std::vector<double> scores;
+  for (int k = 0; k < links; ++k) {
+    chain.insert(chain.end(), {0, k * 1.0, 1, k + 2.0, 2});
+    scores.push_back(k < 101 ? 1 : not_a_number);
+  }
+  cases.push_back(make_case("suppress_pairs_in_a_chain", ops::Suppress{links},
+                            {listed(DType::f32, {1, links, 5}, chain),
+                             listed(DType::f32, {1, 1, links}, scores), listed(DType::f32, {}, {0.25})},
+                            row_major(DType::i64, {1, 1, links})));
   cases.push_back(make_case("suppress_ties_and_absent_scores", ops::Suppress{6},
                             {crowded_boxes(1, 6),
                              listed(DType::f32, {1, 2, 6},
@@ -121,6 +141,14 @@ void add_roi_cases(Cases& cases) {
       make_case("roi_adaptive_mean", ops::RoiAlign{{2, 3}},
                 {pixels(DType::f16, {2, 19, 9, 11}), listed(DType::f32, {7, 4}, regions), pictures},
                 row_major(DType::f32, {7, 19, 2, 3})));
+  cases.push_back(
+      make_case("roi_fixed_mean", ops::RoiAlign{{7, 7}, 2},
+                {pixels(DType::f16, {2, 136, 9, 11}), listed(DType::f32, {7, 4}, regions), pictures},
+                row_major(DType::f16, {7, 136, 7, 7})));
+  cases.push_back(
+      make_case("roi_mean_to_pixels", ops::RoiAlign{{2, 3}, 3},
+                {pixels(DType::f32, {2, 37, 1, 11}), listed(DType::f32, {7, 4}, regions), pictures},
+                pixels(DType::f32, {7, 37, 2, 3})));
   cases.push_back(
       make_case("roi_fixed_max", ops::RoiAlign{{3, 2}, 2, false},
                 {row_major(DType::f64, {2, 3, 9, 11}), listed(DType::f64, {7, 4}, regions), pictures},

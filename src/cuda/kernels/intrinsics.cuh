@@ -17,6 +17,10 @@ __forceinline__ void sync_warp() { __syncwarp(); }
 /// `value` from the lane whose number is ours xor `mask`.
 __forceinline__ u32 shuffle_xor(u32 value, int mask) { return __shfl_xor_sync(~0u, value, mask); }
 
+/// A bit for each lane of the warp.
+__forceinline__ u32 warp_votes(bool vote) { return __ballot_sync(~0u, vote); }
+__forceinline__ int count_bits(u32 bits) { return __popc(bits); }
+
 /// Tells the compiler that the whole warp holds this value, so that it can live in a uniform register.
 __forceinline__ int warp_uniform(int value) { return __shfl_sync(~0u, value, 0); }
 

@@ -1,6 +1,7 @@
 // A stable sort of `args.lists` lists of `args.length` entries, of which only the first `args.keep` are
 // wanted. The first pass sorts tiles in shared memory. Each later one merges `kWays` runs into one, and drops
-// what can no longer be among the wanted.
+// what can no longer be among the wanted. With `kCounts`, one pass finds each entry's rank by counting
+// instead.
 #pragma once
 
 #include "grid.cuh"
@@ -49,7 +50,9 @@ class Sorter {
 
   /// The whole grid must call this.
   __forceinline__ void run() const {
-    if (pass == 0) {
+    if constexpr (kCounts) {
+      count_ranks();
+    } else if (pass == 0) {
       sort_tiles();
     } else {
       merge_runs();
@@ -67,6 +70,31 @@ class Sorter {
       order.finish(list, rank, entry);
     } else {
       runs_after(args, pass, list)[run_start + rank] = entry;
+    }
+  }
+
+  /// Comparing every pair is more work, but it spreads over the whole device and has no steps to wait for. A
+  /// block holds a list's keys and ranks `kWarp` of them, with a team of threads for each.
+  __forceinline__ void count_ranks() const {
+    constexpr int kTeam = kThreads / kWarp;
+    Key* const keys = reinterpret_cast<Key*>(shared_memory());
+    const int parts = ceil_div(args.length, kWarp);
+    for (i64 task = blockIdx.x; task < i64(args.lists) * parts; task += gridDim.x) {
+      const i64 list = quotient<i64>(task, parts);
+#pragma unroll 4
+      for (int position = threadIdx.x; position < args.length; position += kThreads)
+        keys[position] = order.key(list, position);
+      sync_block();
+      const int position = int(task - list * parts) * kWarp + threadIdx.x / kTeam;
+      const Entry own = {keys[smaller(position, args.length - 1)], position};
+      u32 rank = 0;
+#pragma unroll 8
+      for (int other = threadIdx.x % kTeam; other < args.length; other += kTeam)
+        rank += u32(keys[other] < own.key) | (u32(keys[other] == own.key) & u32(other < position));
+#pragma unroll
+      for (int distance = 1; distance < kTeam; distance *= 2) rank += shuffle_xor(rank, distance);
+      if (threadIdx.x % kTeam == 0 && position < args.length) place(list, 0, rank, own);
+      sync_block();
     }
   }
 

@@ -1,27 +1,10 @@
 // Sorts each list by score; then a block walks it, `kRound` candidates at a time. All threads compare those
 // with the boxes kept so far and with each other, which leaves one thread only bits to choose by.
-#include "sorting.cuh"
+#include "boxes.cuh"
 
 struct ScoreOrder : StableOrder {
-  __forceinline__ Key key(i64 list, int position) const {
-    const f32 score =
-        scores_at(args, quotient<i64>(list, args.per_set), rest<i64>(list, args.per_set), position);
-    return score != score ? kLastKey : ~key_of(score);
-  }
+  __forceinline__ Key key(i64 list, int position) const { return score_key(args, list, position); }
 };
-
-struct Box {
-  f32 top, left, bottom, right, area;
-};
-
-/// As `overlap_of` in src/ops/suppress.h.
-__forceinline__ bool overlap_beyond(Box a, Box b, f32 threshold) {
-  const f32 height = fn::max(fn::min(a.bottom, b.bottom) - fn::max(a.top, b.top), 0.0f);
-  const f32 width = fn::max(fn::min(a.right, b.right) - fn::max(a.left, b.left), 0.0f);
-  const f32 shared = height * width;
-  if (!(shared > 0)) return shared > threshold;
-  return shared / (a.area + b.area - shared) > threshold;
-}
 
 constexpr int kRoundWords = kRound / 32;
 constexpr int kHelpers = kThreads / kRound;  // The threads that work for one candidate.

@@ -13,23 +13,39 @@ namespace {
 struct Sorting {
   static constexpr int64_t largest_tile = 2048;
   static constexpr int64_t ways = 4;
+  static constexpr int64_t warp = 32;
 
   Dim lists;
   Dim length;
   Dim keep;
   bool wide_keys = false;
   int threads = 512;
+  bool counts = false;  // Whether ranks are found by counting, which settles ties only by position.
+
+  /// Whether the lists are so few and short that the device compares all their pairs sooner than a few blocks
+  /// would sort them.
+  [[nodiscard]] bool suits_counting(const Problem& problem, const Target& target) const {
+    constexpr int64_t shortest = 128;
+    constexpr int64_t most_bytes = 32 << 10;
+    constexpr int64_t pairs_per_multiprocessor = 1 << 18;
+    const int64_t longest = length.range().most;
+    return longest >= shortest && longest <= most_bytes / key_bytes() &&
+           problem.at_usual(lists) <= target.multiprocessors * pairs_per_multiprocessor / (longest * longest);
+  }
 
   [[nodiscard]] int64_t tile() const {
     return static_cast<int64_t>(
         std::bit_ceil<uint64_t>(std::clamp<int64_t>(length.range().most, 2, largest_tile)));
   }
   [[nodiscard]] int64_t slots() const { return std::max<int64_t>(tile(), 2 * threads); }
-  [[nodiscard]] int entry_bytes() const { return wide_keys ? 16 : 8; }
-  [[nodiscard]] int shared_bytes() const { return static_cast<int>(slots()) * entry_bytes(); }
+  [[nodiscard]] int key_bytes() const { return wide_keys ? 8 : 4; }
+  [[nodiscard]] int entry_bytes() const { return 2 * key_bytes(); }
+  [[nodiscard]] int shared_bytes() const {
+    return static_cast<int>(counts ? length.range().most * key_bytes() : slots() * entry_bytes());
+  }
 
-  /// 1 if a list is longer than `span`, else 0.
-  [[nodiscard]] Dim exceeds(int64_t span) const { return min(max(length - span, 0), 1); }
+  /// 1 if runs of `span` entries have yet to be merged, else 0.
+  [[nodiscard]] Dim exceeds(int64_t span) const { return counts ? 0 : min(max(length - span, 0), 1); }
 
   [[nodiscard]] Dim passes() const {
     Dim count = 1;
@@ -39,6 +55,7 @@ struct Sorting {
   }
 
   [[nodiscard]] Dim blocks() const {
+    if (counts) return lists * ceil_div(length, warp);
     return max(ceil_div(lists * ceil_div(length, tile()), slots() / tile()),
                exceeds(tile()) * ceil_div(lists * length, threads));
   }
@@ -46,6 +63,7 @@ struct Sorting {
   /// `copies` is how many times the scratch holds every entry.
   void write(KernelWriter& writer, const Dim& copies) const {
     writer.type("Key", wide_keys ? "u64" : "u32");
+    writer.flag("kCounts", counts);
     writer.constant("kTile", tile());
     writer.constant("kSlots", slots());
     writer.constant("kWays", ways);
@@ -59,8 +77,9 @@ struct Sorting {
 
 Kernel write_sort(const Problem& problem, const Target& target) {
   const Operand& items = problem.inputs[0];
-  const Sorting sorting = {items.shape()[0], items.shape()[1], problem.output.shape()[1],
-                           size_of(items.dtype()) == 8};
+  Sorting sorting = {items.shape()[0], items.shape()[1], problem.output.shape()[1],
+                     size_of(items.dtype()) == 8};
+  sorting.counts = items.shape()[2] == 1 && sorting.suits_counting(problem, target);
   KernelWriter writer(problem, "sort");
   write_views(writer, {"items"});
   sorting.write(writer, sorting.exceeds(sorting.tile()) + sorting.exceeds(sorting.tile() * Sorting::ways));
@@ -95,11 +114,35 @@ Kernel write_scatter(const Problem& problem, const Target& target) {
                                   sorting.shared_bytes());
 }
 
+Kernel write_suppress_pairs(const Problem& problem, const Target& target, Sorting sorting) {
+  constexpr int64_t boxes_per_task = 8;
+  sorting.counts = true;
+  const Dim words = ceil_div(sorting.length, Sorting::warp);
+  const Dim boxes = sorting.lists * sorting.length;
+  KernelWriter writer(problem, "suppress_pairs");
+  write_views(writer, {"boxes", "scores", "threshold"});
+  sorting.write(writer, 1);
+  writer.constant("kBatch", boxes_per_task);
+  writer.wide_size("per_set", problem.output.shape()[1]);
+  writer.size("most", problem.output.shape()[2]);
+  writer.size("words", words);
+  writer.scratch("ranked", "char", boxes * static_cast<int64_t>(sizeof(ops::Box)));
+  writer.scratch("masks", "u32", boxes * words * static_cast<int64_t>(sizeof(uint32_t)));
+  writer.passes(sorting.passes() + 2);
+  const Dim tasks = sorting.lists * ceil_div(sorting.length, boxes_per_task) * words;
+  const Dim blocks =
+      max(max(sorting.blocks(), sorting.lists), ceil_div(tasks * Sorting::warp, sorting.threads));
+  return std::move(writer).finish(looping_blocks(blocks, sorting.threads, problem, target), sorting.threads,
+                                  sorting.shared_bytes());
+}
+
 Kernel write_suppress(const Problem& problem, const Target& target) {
   constexpr int candidates_per_round = 256;
   const Shape& scores = problem.inputs[ops::Suppress::scores].shape();
   const Dim& most = problem.output.shape()[2];
-  const Sorting sorting = {scores[0] * scores[1], scores[2], scores[2], false, 4 * candidates_per_round};
+  Sorting sorting = {scores[0] * scores[1], scores[2], scores[2]};
+  if (sorting.suits_counting(problem, target)) return write_suppress_pairs(problem, target, sorting);
+  sorting.threads = 4 * candidates_per_round;
   KernelWriter writer(problem, "suppress");
   write_views(writer, {"boxes", "scores", "threshold"});
   sorting.write(writer, 1 + sorting.exceeds(sorting.tile()));

@@ -8,6 +8,13 @@ using standin::shared_address, standin::shared_memory, standin::sync_block, stan
 inline u32 shuffle_xor(u32 value, int mask) { return standin::shuffle(value, threadIdx.x ^ mask); }
 inline int warp_uniform(int value) { return standin::shuffle(value, 0); }
 
+inline u32 warp_votes(bool vote) {
+  u32 bits = u32{vote} << threadIdx.x % kWarp;
+  for (int distance = 1; distance < kWarp; distance *= 2) bits |= shuffle_xor(bits, distance);
+  return bits;
+}
+inline int count_bits(u32 bits) { return __builtin_popcount(bits); }
+
 inline void atomic_add(u32* to, u32 value) { __atomic_fetch_add(to, value, __ATOMIC_RELAXED); }
 /// Only for memory that no other block touches.
 inline void add_to_memory(f32* global, const f32 (&values)[4]) {
