@@ -2,6 +2,7 @@
 
 #include "base/host_memory.h"
 #include "cuda/compile.h"
+#include "cuda/peaks.h"
 #include "cuda/preparation.h"
 #include "cuda/stored_plan.h"
 #include "cuda/tactics/gemm.h"
@@ -71,6 +72,10 @@ class DeviceBackend final : public plan::Backend {
     const Context context = Context::for_device(*ordinal_);
     const auto scope = context.enter();
     return free_device_bytes();
+  }
+
+  [[nodiscard]] Peaks peaks() const override {
+    return ordinal_ ? peaks_of_device(*ordinal_, target_) : Peaks();
   }
 
   [[nodiscard]] plan::Demand demand_of(const Problem& problem, const Sizes& sizes) const override {

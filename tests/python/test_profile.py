@@ -3,12 +3,12 @@
 import json
 import re
 
-import camshaft as package
 import numpy as np
 import onnx
 import pytest
 from onnx import helper
 
+import camshaft as package
 from support import DIGITS, PROGRAM, assert_mentions, port, random_array
 
 QUICKLY = ("--seconds", 0)
