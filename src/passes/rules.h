@@ -32,6 +32,9 @@ Value* merge_summed_convs(const Site& site);
 Value* defer_scale(const Site& site);
 /// A product with too few columns to fill a tile becomes a Reduce.
 Value* reduce_thin_product(const Site& site);
+/// A convolution in halves that cuts a picture into large patches becomes a Map and a pointwise one, for the
+/// GPU.
+Value* unfold_patches(const Site& site);
 
 // Fusing.
 
