@@ -14,8 +14,17 @@ using Kind = Expr::Kind;
 
 bool depends_on_lane(const Expr& expr) { return (expr.index_mask() & 1) != 0; }
 
-bool reads_memory(const Expr& expr) {
-  return std::ranges::any_of(post_order(expr), [](const Expr& e) { return e.kind() == Kind::load; });
+/// Whether it can be printed with no names for the parts that it shares.
+bool is_short(const Expr& root) {
+  constexpr int longest = 96;
+  std::unordered_map<Expr, int, Expr::Hash> lengths;
+  for (const Expr& expr : post_order(root)) {
+    int length = 1;
+    for (const Expr& operand : expr.operands()) length += lengths.at(operand);
+    if (length > longest) return false;
+    lengths.emplace(expr, length);
+  }
+  return true;
 }
 
 Dim at_first_lane(const Dim& dim) {
@@ -163,36 +172,78 @@ Expr Emitter::as_loaded(DType type, Loaded loaded) {
   return Expr::load(static_cast<int>(loaded_.size()) - 1, type, std::vector<Expr>());
 }
 
+/// `expr`, whose loads are lowered, in a form that a fetch can print, if it is the same for every lane.
+std::optional<Expr> Emitter::for_all_lanes(const Expr& expr) {
+  const auto reads = [](const Expr& e) { return e.kind() == Kind::load || e.kind() == Kind::result; };
+  const auto is_at_hand = [&](const Expr& e) {
+    return e.kind() == Kind::load && e.operands().empty() && !loaded_[e.slot()].alone.empty();
+  };
+  const Expr placed = expr.at(lanes_.at);
+  if (depends_on_lane(placed)) return std::nullopt;
+  std::vector<Expr> reading = post_order(placed);
+  std::erase_if(reading, std::not_fn(reads));
+  if (reading.empty()) return placed;
+  if (lanes_.count == 1 || !std::ranges::all_of(reading, is_at_hand) || !is_short(placed))
+    return std::nullopt;
+  return rewrite(placed, [&](const Expr& e) {
+    if (e.kind() != Kind::load) return e;
+    const std::string alone = loaded_[e.slot()].alone;
+    return as_loaded(e.type(), {alone, fmt::format("f32({})", alone), alone});
+  });
+}
+
+/// Data may pick the run, as it picks a row of embeddings, but not each lane's element.
+std::optional<Emitter::Spot> Emitter::spot_of(const Expr& load) {
+  const Operand& operand = writer_.problem().inputs[load.slot()];
+  Dim plain = 0;
+  std::string picked;
+  int64_t alignment = operand.alignment;
+  for (int axis = 0; const Expr& index : load.operands()) {
+    const Dim& stride = operand.strides[axis++];
+    if (index.kind() == Kind::integer) {
+      plain += index.dim() * stride;
+      continue;
+    }
+    const std::optional<Expr> row = is_short(index) ? for_all_lanes(index) : std::nullopt;
+    if (!row) return std::nullopt;
+    picked += fmt::format(" + {} * i64({})", print_inline(*row), print(stride));
+    alignment = std::gcd(alignment, alignment_at(operand, stride));
+  }
+  const Dim offset = recombine(plain).at(lanes_.at);
+  const bool is_shared = !depends_on_lane(offset);
+  if (is_shared ? !picked.empty() : !is_contiguous(offset)) return std::nullopt;
+  const std::optional<Expr> valid = for_all_lanes(plan::access_of(load, operand).valid);
+  if (!valid) return std::nullopt;
+  const Dim first = at_first_lane(offset);
+  return Spot{print(first) + picked, std::gcd(alignment, alignment_at(operand, first)), is_shared, *valid};
+}
+
 // A lowered load has no indices if its slot is a place in `loaded_`. Otherwise it has two: its offset, and
 // whether that is valid. Lowering sees the expression's own loops, where bounds are easiest to prove.
 Expr Emitter::lower_load(const Expr& load, std::vector<Fetch>& fetches) {
   if (const auto offset = offset_of_number(writer_.problem(), load)) {
     const std::string number = writer_.use_number(load.slot(), *offset);
-    return as_loaded(load.type(), {number, fmt::format("f32({})", number)});
+    return as_loaded(load.type(), {number, fmt::format("f32({})", number), number});
   }
   const Operand& operand = writer_.problem().inputs[load.slot()];
   const plan::Access access = plan::access_of(load, operand);
-  const Expr offset = access.offset.at(lanes_.at);
-  const Expr valid = access.valid.at(lanes_.at);
-  if (valid == Expr::literal(false)) return Expr::literal(cast(false, load.type()));
-  const bool shared = !depends_on_lane(offset);
-  const bool together = offset.kind() == Kind::integer && (shared || is_contiguous(offset.dim())) &&
-                        !depends_on_lane(valid) && !reads_memory(valid);
-  if (!together)
-    return Expr::load(load.slot(), load.type(), {access.offset, access.valid.cast_to(DType::i64)});
+  if (access.valid.at(lanes_.at) == Expr::literal(false)) return Expr::literal(cast(false, load.type()));
+  const std::optional<Spot> spot = spot_of(load);
+  if (!spot) return Expr::load(load.slot(), load.type(), {access.offset, access.valid.cast_to(DType::i64)});
 
-  const Dim first = at_first_lane(offset.dim());
-  const int count = shared ? 1 : lanes_.count;
+  const int count = spot->is_shared ? 1 : lanes_.count;
   const std::string type = fmt::format("Run<{}, {}>", operand.dtype(), count);
   std::string value =
-      fmt::format("load_run<{}, {}>({} + ({}), {})", count, alignment_at(operand, first),
-                  writer_.use_input(load.slot()), print(first), print(min(lanes_.in_range, count)));
-  if (!valid.constant()) value = fmt::format("{} ? {} : {}{{}}", print_inline(valid), value, type);
+      fmt::format("load_run<{}, {}>({} + ({}), {})", count, spot->alignment, writer_.use_input(load.slot()),
+                  spot->offset, print(min(lanes_.in_range, count)));
+  if (!spot->valid.constant())
+    value = fmt::format("{} ? {} : {}{{}}", print_inline(spot->valid), value, type);
   const std::string name = fmt::format("run{}", fetches.size());
-  const std::string_view lane = shared ? "0" : "lane";
+  const std::string_view lane = spot->is_shared ? "0" : "lane";
   fetches.push_back({type, name, value});
   return as_loaded(load.type(),
-                   {fmt::format("{}[{}]", name, lane), fmt::format("{}.as_float({})", name, lane)});
+                   {fmt::format("{}[{}]", name, lane), fmt::format("{}.as_float({})", name, lane),
+                    spot->is_shared ? fmt::format("({})[0]", value) : ""});
 }
 
 std::string Emitter::spell_cast(const Expr& cast, const Namer& name) {

@@ -60,6 +60,15 @@ class Emitter {
   struct Loaded {
     std::string value;
     std::string as_float;
+    std::string alone;  // If all lanes read the same: C++ that gives it without any fetch.
+  };
+
+  /// Where the lanes' elements lie, if they are one element or neighbours.
+  struct Spot {
+    std::string offset;  // Of the first.
+    int64_t alignment = 1;
+    bool is_shared = false;
+    Expr valid;
   };
 
   std::string print(const Atom& atom);
@@ -68,6 +77,8 @@ class Emitter {
   std::string spell_cast(const Expr& cast, const Namer& name);
   std::string spell_call(const Expr& call, const Namer& name);
   Expr as_loaded(DType type, Loaded loaded);
+  std::optional<Expr> for_all_lanes(const Expr& expr);
+  std::optional<Spot> spot_of(const Expr& load);
   Expr lower_load(const Expr& load, std::vector<Fetch>& fetches);
   [[nodiscard]] bool is_contiguous(const Dim& offset) const;
 

@@ -75,6 +75,18 @@ TacticCase norm_case(std::string_view name, const Operand& x, const std::vector<
   return reduce_case(name, {x, random_constant(f32, {x.shape()[scaled_axis]})}, x, nest);
 }
 
+/// Rows that data picks, some of them outside the table, over their root mean square.
+TacticCase embedding_case(const Dim& rows) {
+  const Indices at = counters(Shape{rows, 76});
+  const Expr row = Expr::load(1, i64, Indices{at[0]}) - 1;
+  const Expr value = Expr::load(0, f32, std::vector<Expr>{row, at[1]}) + Expr::load(2, f32, at);
+  const Operand output = row_major(f16, {rows, 76});
+  const Nest nest = {
+      output.shape(), {}, {1}, {{Reduction::sum, value * value}}, value / call(Fn::sqrt, Expr::result())};
+  return reduce_case("norm_of_embeddings", {random_constant(f32, {3, 76}), row_major(i64, {rows}), output},
+                     output, nest, {{1}, {19}});
+}
+
 /// The first position of the largest element.
 TacticCase arg_max_case(std::string_view name, const Operand& x, int axis) {
   const Over over(x, {axis});
@@ -152,6 +164,7 @@ void add_reduce_cases(Cases& cases) {
                    norm_case("layer_norm_f32", row_major(f32, {2, 9, 200}), {2}, 2),
                    norm_case("layer_norm_f16", pixels(f16, {2, 96, 5, 3}), {1}, 1),
                    norm_case("instance_norm", pixels(f32, {2, 20, 9, 11}), {2, 3}, 1),
+                   embedding_case(n),
                    arg_max_case("arg_max_rows", row_major(f32, {5, 1000}), 1),
                    arg_max_case("arg_max_ties", row_major(u8, {2, 21, 45}), 1),
                    running_sum_case(),

@@ -28,11 +28,12 @@ struct Schedule {
   int lanes = 1;
   int team = 1;
   bool team_is_adjacent = true;  // Otherwise neighbouring threads take neighbouring items.
+  bool keeps_row = false;        // What one sweep has loaded stays in registers for the next.
 
   [[nodiscard]] int threads() const { return std::max(team_is_adjacent ? team : 4 * team, 128); }
   [[nodiscard]] std::string str() const {
-    return fmt::format("{}{}{}", name, lanes > 1 ? fmt::format(" lanes {}", lanes) : "",
-                       team > 1 ? fmt::format(" team {}", team) : "");
+    return fmt::format("{}{}{}{}", name, lanes > 1 ? fmt::format(" lanes {}", lanes) : "",
+                       team > 1 ? fmt::format(" team {}", team) : "", keeps_row ? " kept" : "");
   }
 };
 
@@ -87,7 +88,7 @@ class LoopWriter {
     for (size_t k = 0; k < nest_.statistics.size(); ++k) body += statistic(k);
     body += loop_over(nest_.across, [&](Emitter& emitter, int /*lanes*/) {
       const Computation computation = emitter.compute(nest_.body, result_format());
-      return computation.fetch_statements() + emitter.store(computation);
+      return fetch_statements(computation, false) + emitter.store(computation);
     });
 
     const int threads = schedule_.threads();
@@ -97,7 +98,7 @@ class LoopWriter {
     writer_.append(
         fmt::format("#include \"team.cuh\"\nusing Workers = Team<kThreads, {}, {}>;\n\n"
                     "__forceinline__ void compute(const Arguments& args, Index item, bool exists) {{\n{}}}\n",
-                    schedule_.team, schedule_.team_is_adjacent ? 1 : per_block, body));
+                    schedule_.team, schedule_.team_is_adjacent ? 1 : per_block, kept_declarations_ + body));
     const int shared_bytes = schedule_.team > 1 ? threads * items_.lanes * 8 : 0;
     return std::move(writer_).finish(ceil_div(items_.count, per_block), threads, shared_bytes);
   }
@@ -107,6 +108,22 @@ class LoopWriter {
     return items_.lanes > 1 ? "total{}[lane]" : "total{}[0]";
   }
 
+  /// Sweeps over a row count alike, so fetches that are spelled alike load the same.
+  std::string fetch_statements(const Computation& computation, bool keeps) {
+    std::string text;
+    for (const Fetch& fetch : computation.fetches) {
+      const auto place = std::ranges::find(kept_, fetch.value) - kept_.begin();
+      if (keeps && place == std::ssize(kept_)) {
+        kept_.push_back(fetch.value);
+        kept_declarations_ += fmt::format("{} kept{}[{}];\n", fetch.type, place, turns_);
+        text += fmt::format("kept{}[turn] = {};\n", place, fetch.value);
+      }
+      text += fmt::format("const auto {} = {};\n", fetch.name,
+                          place < std::ssize(kept_) ? fmt::format("kept{}[turn]", place) : fetch.value);
+    }
+    return text;
+  }
+
   /// A loop in which the team's members take turns along `loops`.
   std::string loop_over(const std::vector<int>& loops,
                         const std::function<std::string(Emitter&, int)>& body) {
@@ -114,6 +131,14 @@ class LoopWriter {
     const Sweep steps = sweep_over(loops, step_counter, nest_.extents(), schedule_, at);
     const Sweep& vectored = steps.lanes > 1 ? steps : items_;
     Emitter emitter(writer_, {{"item", "step"}, at, vectored.lanes, vectored.in_range});
+    if (schedule_.keeps_row) {
+      turns_ = ceil_div(steps.count, schedule_.team).value();
+      return fmt::format(
+          "if (exists) {{\n#pragma unroll\nfor (int turn = 0; turn < {0}; ++turn) {{\n"
+          "const int step = turn * {1} + Workers::member();\nif (turn >= {2} / {1} && step >= {2}) "
+          "continue;\n{3}}}\n}}\n",
+          turns_, schedule_.team, steps.count, body(emitter, vectored.lanes));
+    }
     // Counting turns rather than steps gives the compiler a trip count that it can unroll.
     return fmt::format(
         "for ({0} turn = 0; exists && turn < {1}; ++turn) {{\nconst {0} step = turn * {2} + "
@@ -131,7 +156,7 @@ class LoopWriter {
     const std::string loop = loop_over(nest_.reduced_loops(), [&](Emitter& emitter, int lanes) {
       partials = lanes;
       const Computation computation = emitter.compute(element, result_format());
-      return computation.fetch_statements() +
+      return fetch_statements(computation, schedule_.keeps_row) +
              emitter.for_each_lane(fmt::format(
                  "{0}if ({1}) partial{2}[lane] = fn::{3}(partial{2}[lane], {5}({4}));\n",
                  computation.statements, emitter.lane_exists(), k, combine, computation.value, type));
@@ -149,6 +174,9 @@ class LoopWriter {
   const Schedule& schedule_;
   Indices at_;
   Sweep items_;
+  int64_t turns_ = 0;              // Along a row that is kept.
+  std::vector<std::string> kept_;  // The fetches' values.
+  std::string kept_declarations_;
 };
 
 /// The loops from the one that moves `offset` most to the one that moves it least. Those that leave it still
@@ -245,12 +273,48 @@ class Scheduler {
       if (team > least_team_ && (team >= 2 * steps || (!along_rows && team > 128))) break;
       // Rows that one thread walks alone are not coalesced, unless they are short.
       const double waste = along_rows && team < std::min<int64_t>(steps, 8) ? 2 : 1;
-      offer({along_rows ? "rows" : "columns", reading_, inner, lanes, team, along_rows || team == 1}, waste);
+      Schedule schedule = {along_rows ? "rows" : "columns", reading_, inner, lanes, team,
+                           along_rows || team == 1};
+      schedule.keeps_row = along_rows && fits_registers(schedule);
+      offer(schedule, waste);
+      if (!schedule.keeps_row || !has_wide_runs(lanes)) continue;
+      // With fewer lanes, each instruction reads a normalisation's FP32 weights without gaps.
+      Schedule finer = schedule;
+      finer.lanes /= 2;
+      if (fits_registers(finer)) add(finer, estimate(schedule, waste));
     }
   }
 
+  /// Whether this many elements of some input are more than one instruction loads.
+  [[nodiscard]] bool has_wide_runs(int lanes) const {
+    return lanes > 4 && std::ranges::any_of(problem_.inputs, [&](const Operand& input) {
+             return lanes * size_of(input.dtype()) > 16;
+           });
+  }
+
+  /// Whether it is a normalisation, and a thread can hold its share of all that the statistics load.
+  [[nodiscard]] bool fits_registers(const Schedule& schedule) const {
+    constexpr int64_t most_elements = 32;
+    constexpr int64_t most_bytes = 320;
+    constexpr int largest_team = 128;
+    Shape row = extents_;
+    row[schedule.lane_loop] = ceil_div(row[schedule.lane_loop], schedule.lanes);
+    const Dim steps = product(permuted(row, nest_.across));
+    if (!nest_.window.empty() || !steps.is_constant() || steps == 0 || schedule.team > largest_team)
+      return false;
+    const int64_t elements = ceil_div(steps.value(), int64_t{schedule.team}) * schedule.lanes;
+    std::vector<Expr> roots = nest_.expressions();
+    roots.pop_back();
+    int64_t bytes = 0;
+    for (const Expr& expr : post_order(roots)) {
+      if (expr.kind() == Expr::Kind::load && (expr.index_mask() >> schedule.lane_loop & 1) != 0)
+        bytes += elements * static_cast<int64_t>(size_of(problem_.inputs[expr.slot()].dtype()));
+    }
+    return elements <= most_elements && bytes > 0 && bytes <= most_bytes;
+  }
+
   /// `waste` is how many times more memory traffic than necessary the schedule is likely to cause.
-  void offer(const Schedule& schedule, double waste) {
+  [[nodiscard]] double estimate(const Schedule& schedule, double waste) const {
     const auto passes = static_cast<double>(nest_.statistics.size() + (nest_.across.empty() ? 0 : 1));
     const double elements = static_cast<double>(items_) * (1 + static_cast<double>(steps_) * passes);
     const double vectors = elements / schedule.lanes;
@@ -261,7 +325,13 @@ class Scheduler {
         waste * (vectors + threads * std::log2(schedule.team)) / 3 / target_.multiprocessors;
     const double latency =
         vectors / std::max(threads, 1.0) * cost::load_latency / 4 + 60 * std::log2(schedule.team) * passes;
-    offers_.add(schedule.str(), cost::microseconds(cost::overlapped(throughput, latency)),
+    return cost::microseconds(cost::overlapped(throughput, latency));
+  }
+
+  void offer(const Schedule& schedule, double waste) { add(schedule, estimate(schedule, waste)); }
+
+  void add(const Schedule& schedule, double microseconds) {
+    offers_.add(schedule.str(), microseconds,
                 [&problem = problem_, schedule] { return LoopWriter(problem, schedule).finish(); });
   }
 
