@@ -45,11 +45,11 @@ struct Element {
   }
 };
 
-/// A product of two activations in FP16.
-const ops::MatMul* as_half_product(const Node& node) {
+/// A product of two activations.
+const ops::MatMul* as_product_in(DType operands, const Node& node) {
   const auto* matmul = node.op.as<ops::MatMul>();
-  const bool suits = matmul != nullptr && matmul->product.operands == DType::f16 &&
-                     !matmul->product.has_bias && !node.inputs[0]->constant && !node.inputs[1]->constant &&
+  const bool suits = matmul != nullptr && matmul->product.operands == operands && !matmul->product.has_bias &&
+                     !node.inputs[0]->constant && !node.inputs[1]->constant &&
                      node.inputs[0]->rank() == node.inputs[1]->rank();
   return suits ? matmul : nullptr;
 }
@@ -58,12 +58,13 @@ bool is_head_width(const Dim& width) {
   return width.is_constant() && proven_less(0, width) && proven_at_most(width, ops::Attention::widest);
 }
 
-/// Nothing unless `node` is a softmax along its last axis. What follows it may round it to a half.
-std::optional<Zeroes> softmax_kind(const Node& node) {
+/// Nothing unless `node` is a softmax along its last axis. It may be rounded, but only to `operands`.
+std::optional<Zeroes> softmax_kind(const Node& node, DType operands) {
   const auto* reduce = node.op.as<ops::Reduce>();
   if (reduce == nullptr || reduce->loops.statistics.size() != 2) return std::nullopt;
+  if (operands == DType::f32 && node.output()->dtype() != operands) return std::nullopt;
   Nest loops = reduce->loops;
-  if (loops.body.kind() == Expr::Kind::cast && loops.body.target() == DType::f16)
+  if (loops.body.kind() == Expr::Kind::cast && loops.body.target() == operands)
     loops.body = Expr(loops.body.operands()[0]);
   const Expr& scores = loops.statistics[0].element;
   if (scores.type() != DType::f32) return std::nullopt;
@@ -75,22 +76,21 @@ std::optional<Zeroes> softmax_kind(const Node& node) {
 
 /// The product that a softmax reads each element of once, and how it loads it.
 std::optional<std::pair<Element, Value*>> find_scores(const Node& softmax, const Expr& scores,
-                                                      const Shape& shape) {
+                                                      const Shape& shape, DType operands) {
   for (Value* input : softmax.inputs) {
     const std::vector<Expr> loads = loads_of(input, softmax, scores);
     const std::optional<Indices> at = loads.size() == 1 ? loads[0].plain_indices() : std::nullopt;
     const std::optional<Element> products = at ? Element{input, *at}.origin() : std::nullopt;
-    if (products && as_half_product(*products->value->producer) != nullptr && products->keeps_place_in(shape))
+    if (products && as_product_in(operands, *products->value->producer) != nullptr &&
+        products->keeps_place_in(shape))
       return std::pair(*products, input);
   }
   return std::nullopt;
 }
 
-}  // namespace
-
-Value* fuse_attention(const Site& site) {
+Value* fuse_attention_in(DType operands, const Site& site) {
   const Node& second = site.node();
-  const ops::MatMul* weighing = as_half_product(second);
+  const ops::MatMul* weighing = as_product_in(operands, second);
   if (weighing == nullptr || !is_head_width(site.output()->shape().back())) return nullptr;
   const Shape& shape = second.inputs[0]->shape();
   const std::span batch = std::span(shape).first(shape.size() - 2);
@@ -101,10 +101,10 @@ Value* fuse_attention(const Site& site) {
   const std::optional<Element> weights = Element{second.inputs[0], counters(shape)}.origin();
   if (!weights || !weights->keeps_place_in(shape)) return nullptr;
   const Node& softmax = *weights->value->producer;
-  const std::optional<Zeroes> zeroes = softmax_kind(softmax);
+  const std::optional<Zeroes> zeroes = softmax_kind(softmax, operands);
   if (!zeroes) return nullptr;
   const Expr scores = softmax.op.as<ops::Reduce>()->loops.statistics[0].element.at(weights->at);
-  const auto found = find_scores(softmax, scores, shape);
+  const auto found = find_scores(softmax, scores, shape, operands);
   if (!found) return nullptr;
   const auto& [products, loaded] = *found;
   const Node& first = *products.value->producer;
@@ -131,11 +131,17 @@ Value* fuse_attention(const Site& site) {
       .score = fusion.replace_loads(fusion.adopt(scores, softmax), loaded,
                                     [&](const Expr& /*load*/) { return placed; }),
       .zeroes = *zeroes,
-      .epilogue = fusion.adopt(weighing->product.epilogue, second)};
+      .epilogue = fusion.adopt(weighing->product.epilogue, second),
+      .operands = operands};
   Value* const fused = fusion.finish(site, attention, parts);
   if (fused != nullptr) return fused;
   for (const Value* unused : own) site.graph().erase(*unused->producer);
   return nullptr;
 }
+
+}  // namespace
+
+Value* fuse_attention(const Site& site) { return fuse_attention_in(DType::f16, site); }
+Value* fuse_wide_attention(const Site& site) { return fuse_attention_in(DType::f32, site); }
 
 }  // namespace camshaft::passes

@@ -56,6 +56,8 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
   // It rounds in other places than a model in FP16 does, so it is not for one that is to run as written.
   if (scheme.narrows())
     run("fuse attention", [&] { apply_rules(graph, std::array{fuse_attention}, reporter); });
+  if (!scheme.has_fp16)
+    run("fuse attention", [&] { apply_rules(graph, std::array{fuse_wide_attention}, reporter); });
   if (scheme.has_fp16)
     run("unfold patches", [&] { apply_rules(graph, std::array{unfold_patches}, reporter); });
   if (scheme.most_merged_bytes > 0) run("merge siblings", [&] { merge_siblings(graph, scheme); });

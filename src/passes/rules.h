@@ -54,6 +54,8 @@ Value* gather_concat(const Site& site);
 Value* merge_rows(const Site& site);
 /// Two products in FP16 around a softmax become one step, for the GPU.
 Value* fuse_attention(const Site& site);
+/// The same in FP32, for the CPU.
+Value* fuse_wide_attention(const Site& site);
 /// x v, x w  ->  slices of x concat(v, w), where no reader then needs a copy.
 void merge_siblings(Graph& graph, const Scheme& scheme);
 

@@ -61,6 +61,17 @@ TEST_F(AttentionFusion, LeavesScoresThatAreTransposed) {
   EXPECT_THAT(fused(), ::testing::Not(::testing::HasSubstr("Attention")));
 }
 
+TEST_F(AttentionFusion, TakesFp32OnlyForTheCpu) {
+  output(weigh(softmax(binary(Fn::add, scores(), input({2, 1, 1, 5})), 3)));
+  EXPECT_EQ(optimized(), "Transpose MatMul Reduce MatMul");
+
+  const std::vector<Tensor> inputs = random_inputs();
+  const std::vector<Tensor> expected = evaluate(graph, inputs);
+  passes::optimize(graph, passes::Scheme{.has_fp16 = false}, Reporter());
+  EXPECT_EQ(op<ops::Attention>(1).operands, DType::f32);
+  EXPECT_TRUE(near(evaluate(graph, inputs)[0], expected[0], 1e-5));
+}
+
 TEST_F(AttentionFusion, LeavesWideHeads) {
   output(weigh(softmax(scores(ops::Attention::widest + 8), 3)));
   EXPECT_EQ(fused(), "Transpose MatMul Reduce MatMul");
