@@ -100,6 +100,27 @@ void Epilogue::Cursor::foresee(Range rows, Lookahead& lookahead) {
   for (const Operation& load : epilogue_.streams_) add(call_.inputs[load.slot], load.linear, load.stored);
 }
 
+void Epilogue::Cursor::prefetch(Range rows, Range columns) {
+  if (rows.size() == 0) return;
+  move_to_row(rows.begin);
+  move_to(epilogue_.tiling_.column_loop, columns.begin);
+  const int row_loop = epilogue_.tiling_.row_loop;
+  const int64_t height = std::min(rows.size(), epilogue_.flow_.loops[row_loop].extent - position_[row_loop]);
+  const auto fetch = [&](const std::byte* tensor, const Linear& address, DType dtype) {
+    const auto width = static_cast<int64_t>(size_of(dtype));
+    const int64_t corner = address.at(position_.data());
+    for (int64_t row = 0; row < height; ++row) {
+      const std::byte* const first = tensor + (corner + row * address.steps[row_loop]) * width;
+      for (int64_t byte = 0; byte < columns.size() * width; byte += cache_line)
+        __builtin_prefetch(first + byte, 0, 2);
+    }
+  };
+  const Dataflow& flow = epilogue_.flow_;
+  if (flow.output.steps[epilogue_.tiling_.column_loop] == 1)
+    fetch(call_.output, flow.output, flow.output_type);
+  for (const Operation& load : epilogue_.streams_) fetch(call_.inputs[load.slot], load.linear, load.stored);
+}
+
 void Epilogue::Cursor::move_to(int loop, int64_t counter) {
   if (counter != std::exchange(position_[loop], counter)) moved_ |= only(loop);
 }

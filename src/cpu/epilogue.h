@@ -31,6 +31,8 @@ class Epilogue {
     void finish(const void* sums, int64_t step, Range rows, Range columns);
     /// Adds what finishing these rows will read and write.
     void foresee(Range rows, Lookahead& lookahead);
+    /// Starts to fetch what finishing this block will read and write.
+    void prefetch(Range rows, Range columns);
 
    private:
     void move_to(int loop, int64_t counter);

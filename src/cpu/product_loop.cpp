@@ -283,14 +283,18 @@ class ProductLaunch {
     const Range columns = {panels.begin * width, std::min(panels.end * width, geometry_.columns)};
     const int64_t sum_step = round_up(columns.size(), most_lanes);
     Word* const sums = depth.end == depth_ ? final_sums_.in(task.scratch) : nullptr;
+    const Range output_columns = {task.first_column + columns.begin, task.first_column + columns.end};
+    const bool prefetches = sums != nullptr && !stays_cached(depth_, geometry_.columns);
     for (int64_t row = 0; row < task.rows.size(); row += batch_rows_) {
       const Range rows = {row, std::min(row + batch_rows_, task.rows.size())};
-      for (int64_t panel = panels.begin; panel < panels.end; ++panel)
+      const Range output_rows = {task.rows.begin + rows.begin, task.rows.begin + rows.end};
+      for (int64_t panel = panels.begin; panel < panels.end; ++panel) {
+        if (prefetches)
+          epilogue.prefetch(output_rows.share(panel - panels.begin, panels.size()), output_columns);
         multiply_tiles(task, rows, panel, depth,
                        sums != nullptr ? sums + (panel - panels.begin) * width : nullptr, sum_step);
-      if (sums == nullptr) continue;
-      epilogue.finish(sums, sum_step, {task.rows.begin + rows.begin, task.rows.begin + rows.end},
-                      {task.first_column + columns.begin, task.first_column + columns.end});
+      }
+      if (sums != nullptr) epilogue.finish(sums, sum_step, output_rows, output_columns);
     }
   }
 
