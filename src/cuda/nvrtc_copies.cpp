@@ -22,9 +22,9 @@ int unnamed_copy_of(const std::string& path) {
   if (failed || getrlimit(RLIMIT_FSIZE, &largest) != 0 || largest.rlim_cur < bytes) return -1;
   if (std::filesystem::space(folder, failed).available < bytes + room_to_leave || failed) return -1;
 
-  const int from = open(path.c_str(), O_RDONLY | O_CLOEXEC);
+  const int from = ::open(path.c_str(), O_RDONLY | O_CLOEXEC);
   if (from < 0) return -1;
-  const int to = open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0700);
+  const int to = ::open(folder.c_str(), O_TMPFILE | O_EXCL | O_RDWR | O_CLOEXEC, 0700);
   uintmax_t left = bytes;
   while (to >= 0 && left > 0) {
     const ssize_t count = sendfile(to, from, nullptr, left);

@@ -3,9 +3,9 @@
 #include <algorithm>
 #include <utility>
 
+#include "ir/queries.h"
 #include "ops/map.h"
 #include "ops/matmul.h"
-#include "passes/expressions.h"
 
 namespace camshaft::passes {
 namespace {
