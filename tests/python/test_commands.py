@@ -47,7 +47,7 @@ class TestUsage:
             (["build", MODEL], ["--output"]),
             (["bench"], ["MODEL"]),
             (["bench", MODEL, "--fast"], ["--fast"]),
-            (["bench", MODEL, "--precision", "int8"], ["int8", "fp16"]),
+            (["bench", MODEL, "--precision", "int7"], ["int7", "fp16"]),
             (["bench", MODEL, "--device", "gpu"], ["gpu", "cuda:N"]),
             (["bench", MODEL, "--kernels", "newest"], ["newest", "wgmma"]),
             (["bench", MODEL, "--threads", "-1"], ["--threads"]),
