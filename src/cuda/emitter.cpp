@@ -178,7 +178,7 @@ std::optional<Expr> Emitter::for_all_lanes(const Expr& expr) {
   const auto is_at_hand = [&](const Expr& e) {
     return e.kind() == Kind::load && e.operands().empty() && !loaded_[e.slot()].alone.empty();
   };
-  const Expr placed = expr.at(lanes_.at);
+  Expr placed = expr.at(lanes_.at);
   if (depends_on_lane(placed)) return std::nullopt;
   std::vector<Expr> reading = post_order(placed);
   std::erase_if(reading, std::not_fn(reads));
