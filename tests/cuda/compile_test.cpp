@@ -2,6 +2,7 @@
 #include <gmock/gmock.h>
 
 #include <map>
+#include <regex>
 #include <set>
 
 #include "base/parallel.h"
@@ -80,6 +81,25 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
   EXPECT_EQ(families, expected);
 
   expect_clean(samples, *compiler, target);
+}
+
+/// NVRTC may count a loop by a padded tap's row, which starts below zero, and yet test that as unsigned.
+TEST(LoopsCompiles, NoUnsignedTestOfACounterThatStartsBelowZero) {
+  const std::optional<Nvrtc> compiler = installed_compiler("nvrtc12");
+  if (!compiler) GTEST_SKIP() << "skipped: .venv/nvrtc12 is missing; `make test` installs it";
+  const Target target = target_named("sm_120");  // Which it does not know, so it gives PTX.
+  const std::vector<testing::TacticCase> cases = testing::gpu_tactic_cases();
+  const auto test = std::ranges::find(cases, "depthwise_one_padded_row_f32", &testing::TacticCase::name);
+  ASSERT_NE(test, cases.end());
+  const std::regex negative_start(R"(mov\.u32\s+(%r\d+), -\d+;)");
+  for (const auto& offer : gather_offers(test->problem, target).offers) {
+    if (offer.tactic != "loops") continue;
+    const std::string ptx(compiler->compile(offer.make().source, target.sm).image.text());
+    for (std::sregex_iterator start(ptx.begin(), ptx.end(), negative_start), end; start != end; ++start) {
+      const std::regex unsigned_test(R"(setp\.lt\.u32\s+%p\d+, )" + start->str(1) + ",");
+      EXPECT_FALSE(std::regex_search(ptx, unsigned_test)) << offer.str();
+    }
+  }
 }
 
 /// The instructions for 8-bit types differ from one architecture and compiler to the next. `wgmma` is spelled

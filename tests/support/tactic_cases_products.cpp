@@ -168,6 +168,7 @@ std::vector<ConvCase> conv_cases() {
       {.name = "depthwise_5x5_slices", .input = {1, 136, 9, 10}, .filters = 136, .window = square(5), .epilogue = silu, .groups = 136, .from = slice, .to = slice},
       {.name = "depthwise_dilated", .input = {1, 24, 12, 13}, .filters = 24, .window = square(3, 1, 2), .groups = 24, .bias = false},
       {"depthwise_multiplier", {2, 12, 8, 9}, 24, square(3), relu, 12},
+      {"depthwise_one_padded_row", {2, 33, 1, 7}, 66, square(5), relu, 33},
       {.name = "depthwise_open_picture", .input = {n, 16, height, width}, .filters = 16, .window = square(5, 2), .groups = 16, .sizes = pictures},
   };
   // clang-format on

@@ -139,12 +139,13 @@ class LoopWriter {
           "continue;\n{3}}}\n}}\n",
           turns_, schedule_.team, steps.count, body(emitter, vectored.lanes));
     }
-    // Counting turns rather than steps gives the compiler a trip count that it can unroll.
+    // Counting turns rather than steps gives the compiler a trip count that it can unroll. With `<`, NVRTC
+    // may move the test to a padded index that starts below zero, make it unsigned, and stop after one turn.
     return fmt::format(
-        "for ({0} turn = 0; exists && turn < {1}; ++turn) {{\nconst {0} step = turn * {2} + "
+        "for ({0} turn = 0; exists && turn != {1}; ++turn) {{\nconst {0} step = turn * {2} + "
         "Workers::member();\n"
         "if (step >= {3}) continue;\n{4}}}\n",
-        fits_int(steps.count) ? "int" : "i64", emitter.print(ceil_div(steps.count, schedule_.team)),
+        fits_int(steps.count) ? "int" : "i64", emitter.print(max(ceil_div(steps.count, schedule_.team), 0)),
         schedule_.team, emitter.print(steps.count), body(emitter, vectored.lanes));
   }
 
