@@ -186,7 +186,7 @@ TEST_F(Engines, TunedFp16MatchesTheReferenceAndIsTunedOnce) {
   EXPECT_TRUE(Pictures(2).pass_through(warm));
 }
 
-TEST_F(Engines, LoadingCompilesNothing) {
+TEST_F(Engines, LoadingNeedsNoCompiler) {
   const Scratch scratch;
   const Engine built = quick_engine();
   built.save(scratch / "digits.engine");
