@@ -132,6 +132,9 @@ class Engine {
   /// Holds back what `later` is given from now on until `earlier` has done what it was given so far.
   void order_streams(Stream earlier, Stream later) const;
 
+  /// For the library's own functions: `State` is not public.
+  [[nodiscard]] const State& state() const { return *state_; }
+
  private:
   std::shared_ptr<const State> state_;
 };
