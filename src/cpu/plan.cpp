@@ -54,6 +54,13 @@ class Runner final : public plan::Runner, plan::Stager::Device {
     return least;
   }
 
+  void step_through(const plan::Run& run, const plan::StepWatcher& watch) override {
+    for_each_step(run, [&](size_t number) {
+      execute(steps_[number]);
+      watch(number, stager_);
+    });
+  }
+
  private:
   template <class Visit>
   void for_each_step(const plan::Run& run, const Visit& visit) {

@@ -100,6 +100,23 @@ class Session final : plan::Stager::Device {
     return times;
   }
 
+  void step_through(const Run& run, const plan::StepWatcher& watch) {
+    synchronize();
+    timed_.reset();
+    stager_.enter(0, run);
+    copy_inputs(own_stream());
+    for (int stage = 0; stage < stager_.end_of_work(); ++stage) {
+      if (stage > 0) wait_and_enter(stage, run, own_stream());
+      for (size_t number = stager_.first_step(stage); number < stager_.end_step(stage); ++number) {
+        calls_[number].enqueue(own_stream(), overlap_);
+        driver().wait_for_stream(own_stream());
+        watch(number, stager_);
+      }
+    }
+    copy_outputs(own_stream());
+    driver().wait_for_stream(own_stream());
+  }
+
  private:
   /// Adds the kernels themselves to the caller's graph, which may be launched long after later runs.
   void capture(const Run& run, api::Stream stream) {
@@ -249,6 +266,11 @@ class DeviceRunner final : public plan::Runner {
   std::vector<double> profile(const Run& run) override {
     const auto scope = session_.context().enter();
     return session_->profile(run);
+  }
+
+  void step_through(const Run& run, const plan::StepWatcher& watch) override {
+    const auto scope = session_.context().enter();
+    session_->step_through(run, watch);
   }
 
  private:

@@ -108,6 +108,11 @@ void Builder::settle_precisions(onnx::Imported& model) {
   recipe.lifted = find_layers_to_lift(recipe, names.products, {build, feed}, reporter_);
 }
 
+Engine Builder::build_as_settled() && {
+  compile(import_model(reporter_));
+  return Engine(finish());
+}
+
 Engine Builder::build_draft(const std::function<void(onnx::Imported&)>& change) && {
   onnx::Imported imported = import_model(reporter_);
   change(imported);

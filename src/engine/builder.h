@@ -21,6 +21,9 @@ class Builder {
   Engine load() &&;
   /// Compiles the model with a size for each open axis, once it is clear that it can take such `inputs`.
   std::shared_ptr<const Engine::State> build_untied(std::span<const GivenType> inputs) &&;
+  /// Compiles the model under the recipe as it stands, whose scales and patterns may be those of a larger
+  /// one.
+  Engine build_as_settled() &&;
   /// A throwaway engine: the model as `change` leaves it, under the recipe as it stands, with nothing timed.
   Engine build_draft(const std::function<void(onnx::Imported&)>& change) &&;
 

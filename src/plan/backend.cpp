@@ -1,8 +1,13 @@
 #include "plan/backend.h"
 
+#include "base/error.h"
 #include "camshaft/roofline.h"
 
 namespace camshaft::plan {
+
+void Runner::step_through(const Run& /*run*/, const StepWatcher& /*watch*/) {
+  throw internal_error("this plan cannot be run a step at a time");
+}
 
 Peaks Backend::peaks() const { return {}; }
 

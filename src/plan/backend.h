@@ -48,6 +48,10 @@ struct Run {
   }
 };
 
+class Stager;
+/// Is told that a step has finished. The stager knows the sizes, and where the step's result lies.
+using StepWatcher = std::function<void(size_t step, const Stager& stager)>;
+
 /// The arena and whatever else one inference at a time needs. Repeating a run allocates nothing.
 class Runner {
  public:
@@ -63,6 +67,8 @@ class Runner {
   virtual double time(const Run& run, int repeats) = 0;
   /// The milliseconds of each step.
   virtual std::vector<double> profile(const Run& run) = 0;
+  /// Runs one step at a time. Only the runner of a single program can.
+  virtual void step_through(const Run& run, const StepWatcher& watch);
 };
 
 /// A program with a kernel for every step. It never changes, and runners keep it alive.

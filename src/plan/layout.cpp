@@ -104,9 +104,10 @@ class StepWriter {
 
   /// A step that would write no element is left out.
   std::optional<size_t> add_step(Op op, const std::vector<Source>& inputs, const Region& output,
-                                 std::vector<std::string> origins) {
+                                 std::vector<std::string> origins, const Value& value) {
     if (product(output.type.shape) == 0) return std::nullopt;
     Step step = {{std::move(op), {}, output.operand(), usual_}, {}, output.place(), std::move(origins)};
+    step.value = value.id;
     for (const Source& input : inputs) {
       step.problem.inputs.push_back(input.operand);
       step.inputs.push_back(input.place);
@@ -128,7 +129,8 @@ class StepWriter {
     if (held.region == target) return held.last_writer;
     const Value& base = held.base != nullptr ? *held.base : value;
     const Indices at = held.base != nullptr ? held.indices : counters(value.shape());
-    return add_step(ops::Map{target.type, Expr::load(0, value.dtype(), at)}, {stored(base)}, target, origins);
+    return add_step(ops::Map{target.type, Expr::load(0, value.dtype(), at)}, {stored(base)}, target, origins,
+                    value);
   }
 
   Source read(const Node& node, int slot) {
@@ -153,7 +155,7 @@ class StepWriter {
     inputs.reserve(node.inputs.size());
     for (int slot = 0; slot < std::ssize(node.inputs); ++slot) inputs.push_back(read(node, slot));
     Held& held = held_[node.output()->id];
-    held.last_writer = add_step(node.op, inputs, held.region.value(), node.origins);
+    held.last_writer = add_step(node.op, inputs, held.region.value(), node.origins, *node.output());
     if (held.last_writer) steps_.back().note = node.note;
   }
 

@@ -42,6 +42,7 @@ struct Step {
   Place output;
   std::vector<std::string> origins;  // The ONNX nodes whose work it does.
   std::string note;                  // Why it runs as it does, for the user.
+  int value = -1;                    // The id of the graph's value that it makes or copies.
 };
 
 /// What a runner needs of a program besides its kernels.
