@@ -41,6 +41,7 @@ add_subdirectory(src/cpu)
 add_subdirectory(src/cuda)
 add_subdirectory(src/engine)
 
+include(cmake/library.cmake)
 if(CAMSHAFT_PROGRAM)
   add_subdirectory(cli)
   include(cmake/install.cmake)

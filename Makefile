@@ -50,10 +50,9 @@ CPP_FILES := find cli examples include python src tests -regextype egrep -regex 
 all:
 	@scripts/setup.sh build
 	@test -f $(BUILD)/build.ninja || $(CONFIGURE) -DCAMSHAFT_TESTS=OFF
-	cmake --build $(BUILD) -j $(JOBS) --target camshaft_cli
+	cmake --build $(BUILD) -j $(JOBS) --target camshaft_programs
 
 install: all
-	cmake --build $(BUILD) -j $(JOBS) --target camshaft_shared
 	cmake --install $(BUILD) --prefix $(PREFIX)
 
 demo:

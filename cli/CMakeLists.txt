@@ -12,6 +12,6 @@ camshaft_configure(camshaft_commands)
 set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 add_executable(camshaft_cli main.cpp)
-target_link_libraries(camshaft_cli PRIVATE camshaft_commands camshaft_engine camshaft_settings)
+target_link_libraries(camshaft_cli PRIVATE camshaft_commands)
 set_target_properties(camshaft_cli PROPERTIES OUTPUT_NAME camshaft)
-camshaft_find_fetched_nvrtc(camshaft_cli)
+camshaft_program(camshaft_cli)

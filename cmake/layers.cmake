@@ -49,10 +49,3 @@ function(camshaft_layer name)
   target_link_libraries(camshaft_${name} PUBLIC ${layer_USES})
   camshaft_configure(camshaft_${name})
 endfunction()
-
-# scripts/setup.sh puts NVRTC there for a machine that has a GPU but no CUDA toolkit. The older kind of search path
-# also serves the libraries that those libraries load.
-function(camshaft_find_fetched_nvrtc target)
-  set_target_properties(${target} PROPERTIES BUILD_RPATH ${PROJECT_SOURCE_DIR}/.venv/nvrtc)
-  target_link_options(${target} PRIVATE LINKER:--disable-new-dtags)
-endfunction()

@@ -6,10 +6,7 @@ find_package(nanobind CONFIG REQUIRED HINTS ${nanobind_folder})
 # Like the commands, the module sees the public headers only.
 file(GLOB sources CONFIGURE_DEPENDS core/*.cpp)
 nanobind_add_module(camshaft_python NB_SUPPRESS_WARNINGS NB_DOMAIN camshaft ${sources})
-target_include_directories(camshaft_python PRIVATE ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(camshaft_python PRIVATE $<LINK_ONLY:camshaft_engine> camshaft_settings)
-target_link_options(camshaft_python PRIVATE LINKER:--exclude-libs,ALL)
-camshaft_find_fetched_nvrtc(camshaft_python)
+camshaft_client(camshaft_python .)
 # Most of its compile time would go on the same headers, file after file.
 set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATCH_SIZE 0)
 
@@ -22,4 +19,4 @@ foreach(file IN LISTS files)
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/camshaft/${file} ${package}/${file} SYMBOLIC)
 endforeach()
 
-install(TARGETS camshaft_python LIBRARY DESTINATION camshaft COMPONENT python EXCLUDE_FROM_ALL)
+install(TARGETS camshaft_python LIBRARY DESTINATION . COMPONENT python EXCLUDE_FROM_ALL)

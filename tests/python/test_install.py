@@ -78,6 +78,20 @@ def test_the_library_exports_the_public_api_alone(outside):
     assert not strays
 
 
+def test_the_library_and_the_programs_are_under_15_mb(outside):
+    if "CMAKE_BUILD_TYPE:STRING=Release" not in (BUILD / "CMakeCache.txt").read_text():
+        pytest.skip("skipped because this build has symbols for a debugger")
+    installed = outside / "build/installed"
+    files = [*installed.glob("lib*/libcamshaft.so"), *installed.glob("bin/*")]
+    assert {"libcamshaft.so", "camshaft"} <= {file.name for file in files}
+    assert sum(file.stat().st_size for file in files) < 15_000_000
+
+
+def test_a_copy_of_the_build_uses_its_own_library(tmp_path):
+    script = 'mkdir bin; cp "$BUILD/bin/camshaft" bin; cp -r "$BUILD/lib" .; ldd bin/camshaft'
+    assert f"{tmp_path}/bin/../lib/libcamshaft.so" in shell(script, tmp_path, BUILD=BUILD)
+
+
 def test_a_program_finds_it_with_cmake(outside, tmp_path):
     (tmp_path / "client.cpp").write_text(CLIENT)
     (tmp_path / "CMakeLists.txt").write_text(CLIENT_PROJECT)
