@@ -11,12 +11,24 @@ from ._calibration import Preprocessing
 from ._engine import Context, Engine
 from ._errors import ArgumentError, CancelledError, DeviceError, Error, FileError, InternalError, ModelError
 from ._options import Options
-from ._records import LiveTensor, MemoryReport, Port, Progress, Roofline, Step, StepCost, TiledRegion, Timing
+from ._records import (
+    Batching,
+    LiveTensor,
+    MemoryReport,
+    Port,
+    Progress,
+    Roofline,
+    Step,
+    StepCost,
+    TiledRegion,
+    Timing,
+)
 
 __version__: str = _core.version()
 
 __all__ = [
     "ArgumentError",
+    "Batching",
     "CancelledError",
     "Context",
     "DeviceArray",

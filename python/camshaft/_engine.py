@@ -10,7 +10,7 @@ from . import _core
 from ._arrays import Borrower, DeviceArray, Stream, Value, host_values, to_numpy, to_python
 from ._errors import ArgumentError, ModelError
 from ._options import Path, checked_path
-from ._records import MemoryReport, Port, Roofline, Step, StepCost, Timing
+from ._records import Batching, MemoryReport, Port, Roofline, Step, StepCost, Timing
 
 _MOST_IDLE_CONTEXTS = 16
 
@@ -66,6 +66,11 @@ class Engine:
     def memory(self) -> MemoryReport:
         """What the engine and one context take, against the budget."""
         return MemoryReport._of(self._native.memory)
+
+    @cached_property
+    def batching(self) -> Batching:
+        """The first use reads the model again."""
+        return Batching(*self._native.batching())
 
     @property
     def calibration_cache(self) -> str:

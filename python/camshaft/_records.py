@@ -30,6 +30,16 @@ class Port:
 
 
 @dataclass(frozen=True)
+class Batching:
+    """Whether the inputs of separate runs may be stacked into one, along their first axis."""
+
+    least_rows: int
+    most_rows: int
+    doubt: str
+    """Empty if it is proven that each row gets what it would alone; otherwise, what stands in the way."""
+
+
+@dataclass(frozen=True)
 class Step:
     """One kernel of the plan."""
 

@@ -9,6 +9,7 @@
 #include <nanobind/stl/variant.h>
 #include <nanobind/stl/vector.h>
 
+#include "camshaft/batching.h"
 #include "camshaft/memory.h"
 #include "session.h"
 
@@ -251,6 +252,14 @@ void bind_engine(nb::module_& module) {
       .def_prop_ro("weight_bytes", [](Self self) { return self.engine.weight_bytes(); })
       .def_prop_ro("activation_bytes", [](Self self) { return self.engine.activation_bytes(); })
       .def_prop_ro("calibration_cache", [](Self self) { return text_of(self.engine.calibration_cache()); })
+      .def("batching",
+           [](Self self) {
+             const Batching batching = [&] {
+               const nb::gil_scoped_release release;
+               return batching_of(self.engine);
+             }();
+             return std::tuple(batching.least_rows, batching.most_rows, text_of(batching.doubt));
+           })
       .def(
           "save", [](Self self, const Path& path) { self.engine.save(path); }, "path"_a, WithoutGil())
       .def(
