@@ -247,6 +247,8 @@ class Grammar {
     add_bench();
     add_check();
     add_inspect();
+    // Only listed: its words never come here.
+    app.add_subcommand("serve", "Serve a model over HTTP, on Ray Serve")->group("Commands");
   }
 
  private:
@@ -357,8 +359,9 @@ std::variant<Arguments, ExitStatus> parse_arguments(int count, const char* const
     return ExitStatus::success;
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) return complain(app, error.what());
-    return complain(app, fmt::format("{} is not a command: begin with build, run, bench, check or inspect",
-                                     in_quotes(words[1])));
+    return complain(app,
+                    fmt::format("{} is not a command: begin with build, run, bench, check, inspect or serve",
+                                in_quotes(words[1])));
   }
   return arguments;
 }

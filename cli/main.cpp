@@ -6,6 +6,7 @@
 
 #include "camshaft/error.h"
 #include "commands.h"
+#include "serve.h"
 
 namespace camshaft::cli {
 namespace {
@@ -29,6 +30,7 @@ ExitStatus fail(const char* message) {
 
 ExitStatus execute(int count, const char* const* words) {
   try {
+    if (count > 1 && std::string_view(words[1]) == "serve") hand_over_to_serve({words + 2, words + count});
     const auto parsed = parse_arguments(count, words);
     const auto* const arguments = std::get_if<Arguments>(&parsed);
     const ExitStatus status = arguments != nullptr ? dispatch(*arguments) : std::get<ExitStatus>(parsed);

@@ -1,0 +1,15 @@
+import os
+
+
+def confine_ray() -> None:
+    """Keeps a Ray instance that this process starts from now on to loopback, with nothing sent outside."""
+    os.environ["RAY_USAGE_STATS_ENABLED"] = "0"
+    # Despite its name this works on Linux, and is Ray's only switch for binding every port to loopback.
+    os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
+
+    from ray._private import node, ray_constants
+
+    ray_constants.ENABLE_RAY_CLUSTER = False  # Ray may have read the variable already.
+    # With the dashboard and reporting both off, Ray still starts the dashboard's process, whose one remaining
+    # act is to ask the clouds' metadata addresses where it runs. No setting prevents that.
+    node.Node.start_api_server = lambda *_, **__: None

@@ -1,0 +1,146 @@
+"""Puts an engine on Ray Serve, and takes it off again."""
+
+import logging
+import math
+import os
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+import ray
+from ray import serve
+
+from .._errors import ArgumentError, DeviceError, Error
+from .._options import Options
+from ._confinement import confine_ray
+from ._packing import PackedEngine
+from ._replica import Ledger, Replica
+from ._settings import Settings
+from ._stacking import Stacking
+
+_log = logging.getLogger("camshaft")
+
+
+@contextmanager
+def deployed(
+    engine: PackedEngine, device: str, options: Options, stacking: Stacking, settings: Settings
+) -> Iterator[str]:
+    """Gives the service's URL once every replica is ready. `device` is what the engine was built on."""
+    threads = options.get("threads") or _usual_threads(settings)
+    with ExitStack() as undo:
+        undo.callback(ray.shutdown, wait_for_processes=True)
+        _join_ray(settings, options.get("device", "auto"), settings.replicas * threads)
+        gpus = _gpus_per_replica(settings, device)
+        _check_room(settings, {"CPU": threads, "GPU": gpus})
+        application = f"camshaft-{settings.name}"
+        ledger = _claim(application)
+        url = _start_serve(settings, undo)
+
+        # Ray shows each replica its own GPU alone.
+        options = {**options, "threads": threads, "device": "cuda" if gpus else "cpu"}
+        deployment = serve.deployment(
+            Replica,
+            num_replicas=settings.replicas,
+            ray_actor_options={"num_cpus": threads, "num_gpus": gpus},
+            max_ongoing_requests=max(2 * stacking.most_rows, 16),  # One batch fills while another runs.
+            max_queued_requests=settings.max_queue,
+            max_constructor_retry_count=3,
+            health_check_period_s=2,
+            graceful_shutdown_wait_loop_s=0.2,
+        ).bind(ray.put(engine), options, stacking, settings, ledger)
+        del engine  # Ray has it now.
+        undo.callback(serve.delete, application)
+        try:
+            serve.run(deployment, name=application, route_prefix=settings.route, logging_config=_logging())
+        except (RuntimeError, serve.exceptions.RayServeException) as error:
+            raise Error(
+                f"Ray Serve could not deploy the model: {error}\n"
+                "  hint: each node needs this release of camshaft and any plugins, and each model its own --route"
+            ) from None
+        yield url
+
+
+def _usual_threads(settings: Settings) -> int:
+    """A cluster's cores are not all ours to take."""
+    return 1 if settings.address else max(len(os.sched_getaffinity(0)) // settings.replicas, 1)
+
+
+def _logging() -> dict[str, Any]:
+    return {
+        "log_level": "INFO" if _log.isEnabledFor(logging.DEBUG) else "WARNING",
+        "enable_access_log": False,
+    }
+
+
+def _join_ray(settings: Settings, device: str, cpus: int) -> None:
+    level = _logging()["log_level"]
+    logging.getLogger("ray.serve").setLevel(level)
+    if settings.address:
+        try:
+            ray.init(settings.address, logging_level=level)
+        except (OSError, RuntimeError, ValueError) as error:
+            raise Error(
+                f"cannot join a Ray cluster at {settings.address}: {error}\n"
+                "  hint: run this on one of its nodes, with the address that `ray start --head` printed"
+            ) from None
+        return
+    confine_ray()
+    if number := device.partition(":")[2]:
+        visible = os.environ.get("CUDA_VISIBLE_DEVICES")
+        os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[int(number)] if visible else number
+    ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=level)
+
+
+def _gpus_per_replica(settings: Settings, device: str) -> float:
+    if settings.gpus_per_replica is not None:
+        return settings.gpus_per_replica
+    if device == "cpu":
+        return 0
+    if settings.address:
+        return 1
+    sharers = math.ceil(settings.replicas / max(ray.cluster_resources().get("GPU", 0), 1))
+    return math.floor(100 / sharers) / 100 or 1 / sharers
+
+
+def _check_room(settings: Settings, per_replica: dict[str, float]) -> None:
+    for resource, amount in per_replica.items():
+        needed, present = amount * settings.replicas, ray.cluster_resources().get(resource, 0)
+        if needed <= present + 1e-6:
+            continue
+        shortage = f"the replicas need {needed:g} {resource}s, but Ray has {present:g}"
+        if not settings.address:
+            raise DeviceError(
+                f"{shortage}\n  hint: lower --replicas or --gpus-per-replica, or use --device cpu"
+            )
+        _log.warning("%s: waiting for the cluster to grow", shortage)
+
+
+def _claim(application: str) -> Any:
+    """The ledger lives as long as this process, so its name also says that the application is taken."""
+    actor = ray.remote(num_cpus=0, max_restarts=-1)(Ledger)
+    try:
+        return actor.options(name=application, namespace="camshaft").remote()
+    except ValueError:
+        raise ArgumentError(
+            f"the cluster already serves {application}\n  hint: stop that, or give another --name and --route"
+        ) from None
+
+
+def _start_serve(settings: Settings, undo: ExitStack) -> str:
+    client = serve.context._get_global_client(raise_if_no_controller_running=False)
+    if client is None:
+        undo.callback(lambda: serve.status().applications or serve.shutdown())
+        # Otherwise replicas on other nodes idle until those beside the proxy are full.
+        spread = {"RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING": "0"}
+        serve.start(
+            proxy_location="HeadOnly",
+            http_options={"host": settings.host, "port": settings.port},
+            logging_config=_logging(),
+            controller_options={"runtime_env": {"env_vars": spread}},
+        )
+        host, port = settings.host, settings.port
+    else:
+        host, port = client.http_config.host, client.http_config.port
+        if (host, port) != (settings.host, settings.port):
+            _log.warning("Ray Serve was running already, and keeps its own host and port")
+    return f"http://{f'[{host}]' if ':' in host else host}:{port}{settings.route.rstrip('/')}"
