@@ -4,6 +4,8 @@
 #   make demo     Compile, run and time the digit classifier.
 #                 For your own model: make demo MODEL=my.onnx [INPUT=photo.jpg] [OPTIONS="--precision fp16"]
 #   make install  Install the program, the shared library and its headers, under PREFIX=/usr/local.
+#   make wheel    Build a wheel that needs no system packages, in build-wheel/dist/.
+#   make aarch64  Cross-compile for a Jetson Orin or another Arm machine, into build-aarch64/package/.
 #   make test     Run the C++ and Python tests.
 #   make lint     Check formatting, clang-tidy, ruff and mypy. PATHS="src/ir cli" narrows clang-tidy.
 #   make format   Format the C++ and the Python.
@@ -19,6 +21,8 @@
 #   make thread-test    Run eight threads on one engine under ThreadSanitizer.
 #   make large-test     Build, save, load and run models of over 2 GB, and tensors of over 2^31 elements.
 #   make test-models    Compare with ONNX Runtime on trained models, which it downloads from Hugging Face.
+#   make wheel-test     Install the wheel, and the last commit by its git URL, into fresh environments and use them.
+#   make aarch64-test   Run the demo, the saved cases and INT8 models on Arm, under qemu.
 #   make growth         Time builds of 2,000 and of 20,000 nodes.
 #
 # PRESET=debug builds in build-debug/ instead.
@@ -45,6 +49,7 @@ CPP_FILES := find cli examples include python src tests -regextype egrep -regex 
 
 .PHONY: all install demo test lint format manual bench bench-setup clean help
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
+.PHONY: wheel wheel-test aarch64 aarch64-test
 .NOTPARALLEL:
 
 all:
@@ -54,6 +59,36 @@ all:
 
 install: all
 	cmake --install $(BUILD) --prefix $(PREFIX)
+
+# With ccache, the wheel and pip's own clone of the repository share one compilation.
+wheel wheel-test: export CCACHE_DIR := $(CURDIR)/build-wheel/ccache
+wheel wheel-test: export CCACHE_BASEDIR := $(CURDIR)
+wheel wheel-test: export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
+wheel wheel-test: export CMAKE_CXX_COMPILER_LAUNCHER = $(shell command -v ccache)
+wheel wheel-test: export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
+
+wheel:
+	@scripts/setup.sh wheel
+	rm -rf build-wheel/dist
+	PATH="$$PWD/.venv/wheel/bin:$$PATH" python3 scripts/package_wheel.py build-wheel/cmake build-wheel/dist
+
+wheel-test: wheel
+	@scripts/setup.sh test
+	$(CONFIGURE_ALL)
+	cmake --build $(BUILD) -j $(JOBS) --target camshaft_standin
+	PYTHONPATH=tests/python python3 -m pytest tests/packages/test_wheel.py $(OPTIONS)
+
+aarch64:
+	@scripts/setup.sh aarch64
+	cmake --preset aarch64 --log-level=WARNING
+	cmake --build --preset aarch64 -j $(JOBS)
+	scripts/package_aarch64.sh build-aarch64
+
+aarch64-test: aarch64
+	@scripts/setup.sh test
+	scripts/demo.sh build-aarch64/emulated
+	CAMSHAFT=build-aarch64/emulated/bin/camshaft PYTHONPATH=tests/python \
+	  python3 -m pytest tests/packages/test_aarch64.py $(OPTIONS)
 
 demo:
 	@test -z "$$MODEL" || test -e "$${MODEL/#\~\//$$HOME/}" || { echo "error: there is no file $$MODEL" >&2; exit 1; }

@@ -9,6 +9,10 @@ target_compile_options(camshaft_settings INTERFACE
   $<$<BOOL:${CAMSHAFT_WERROR}>:-Werror>
   # g++ 12 reports these falsely inside its own string and vector.
   $<$<CXX_COMPILER_ID:GNU>:-Wno-restrict -Wno-maybe-uninitialized -Wno-array-bounds -Wno-stringop-overflow>)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL "aarch64")
+  # As on x86: a multiply and an add round twice unless the code fuses them, and char has a sign.
+  target_compile_options(camshaft_settings INTERFACE -ffp-contract=off -fsigned-char -Wno-psabi)
+endif()
 target_link_libraries(camshaft_settings INTERFACE fmt::fmt Threads::Threads OpenMP::OpenMP_CXX)
 
 # Most of the compiler's time goes on templates that every file instantiates again, so it gets the files of a folder

@@ -18,11 +18,18 @@ target_link_options(camshaft_shared PRIVATE LINKER:--version-script=${exports})
 set_target_properties(camshaft_shared PROPERTIES
   OUTPUT_NAME camshaft
   EXPORT_NAME camshaft
-  VERSION ${PROJECT_VERSION}
   SOVERSION ${PROJECT_VERSION_MAJOR}.${PROJECT_VERSION_MINOR}
   LIBRARY_OUTPUT_DIRECTORY ${PROJECT_BINARY_DIR}/lib
   LINK_DEPENDS ${exports})
 
+if(SKBUILD)
+  # Where pip puts NVRTC 13 and 12.
+  set_target_properties(camshaft_shared PROPERTIES
+    INSTALL_RPATH "$ORIGIN/../../nvidia/cu13/lib;$ORIGIN/../../nvidia/cuda_nvrtc/lib")
+else()
+  # A version would make the library's name a link, which a wheel cannot hold.
+  set_target_properties(camshaft_shared PROPERTIES VERSION ${PROJECT_VERSION} INSTALL_RPATH $ORIGIN)
+endif()
 # scripts/setup.sh puts NVRTC there for a machine that has a GPU but no CUDA toolkit. The older kind of search path
 # also serves the libraries that those libraries load.
 set_target_properties(camshaft_shared PROPERTIES BUILD_RPATH ${PROJECT_SOURCE_DIR}/.venv/nvrtc)

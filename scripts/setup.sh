@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|format|lint|bench|models
+# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|format|lint|bench|models|wheel|aarch64
 #
 # System packages come from apt; with neither root nor sudo, they are unpacked into .deps instead. Python packages
 # and NVRTC come from PyPI, into .venv. With no network, whatever is already on the machine will do.
@@ -7,11 +7,11 @@ set -euo pipefail
 cd "$(dirname "$0")/.."
 source scripts/environment.sh
 
-BUILD_PACKAGES=(g++ cmake ninja-build libfmt-dev libxxhash-dev libprotozero-dev libhwy-dev libdnnl-dev
-  libcli11-dev nlohmann-json3-dev libjpeg-dev libpng-dev libminizip-dev)
+mapfile -t LIBRARIES < <(awk '!/^#/ { print $1 }' cmake/libraries.txt)
+BUILD_PACKAGES=(g++ cmake ninja-build libdnnl-dev "${LIBRARIES[@]}")
 TEST_PACKAGES=(libgtest-dev libgmock-dev pkg-config python3-dev)
 PYTHON_PACKAGES=(python3 python3-venv)
-OPTIONAL_PACKAGES='libdnnl-dev|pkg-config|python3-venv'
+OPTIONAL_PACKAGES='ccache|libdnnl-dev|pkg-config|python3-venv'
 # A GPU gets the newest NVRTC that its driver can use. The tests add the oldest that Camshaft supports.
 declare -A GPU_NVRTC=([12]=nvidia-cuda-nvrtc-cu12==12.9.86 [13]=nvidia-cuda-nvrtc==13.0.88)
 declare -A TEST_NVRTC=([12]=nvidia-cuda-nvrtc-cu12==12.2.140 [12_9]=${GPU_NVRTC[12]} [13]=${GPU_NVRTC[13]})
@@ -29,19 +29,14 @@ has_header() {
 
 # Looks for what a package provides, so that a copy from any other source counts too.
 is_present() {
+  local header
+  header=$(awk -v package="$1" '$1 == package { print $2 }' cmake/libraries.txt)
   case $1 in
     g++) has_program c++ || has_program "${CXX:-g++}" ;;
+    g++-aarch64-linux-gnu) has_program aarch64-linux-gnu-g++ ;;
+    qemu-user) has_program qemu-aarch64 ;;
     ninja-build) has_program ninja ;;
-    libfmt-dev) has_header fmt/format.h ;;
-    libxxhash-dev) has_header xxhash.h ;;
-    libprotozero-dev) has_header protozero/pbf_reader.hpp ;;
-    libhwy-dev) has_header hwy/highway.h ;;
     libdnnl-dev) has_header dnnl.hpp ;;
-    libcli11-dev) has_header CLI/CLI.hpp ;;
-    nlohmann-json3-dev) has_header nlohmann/json.hpp ;;
-    libjpeg-dev) has_header jpeglib.h ;;
-    libpng-dev) has_header png.h ;;
-    libminizip-dev) has_header minizip/unzip.h ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
     libomp-19-dev) compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null ;;
@@ -49,7 +44,7 @@ is_present() {
     llvm-19) has_program llvm-symbolizer-19 ;;
     python3-dev) [[ -e $(python3 -c 'import sysconfig; print(sysconfig.get_path("include"))' 2>/dev/null)/Python.h ]] ;;
     python3-venv) python3 -c 'import ensurepip' 2>/dev/null ;;
-    *) has_program "$1" ;;
+    *) if [[ -n $header ]]; then has_header "$header"; else has_program "$1"; fi ;;
   esac
 }
 
@@ -83,16 +78,35 @@ link_system_libraries() {
   done
 }
 
-unpack_in_project() {
-  local state=$PWD/.deps/apt archive
+# unpack FOLDER PACKAGE...  It leaves the system's own lists and packages alone. APT_OPTIONS go to apt.
+unpack() {
+  local folder=$1 state=$PWD/.deps/apt archive
   local apt=(apt-get -qq -o Dir::State::Lists="$state/lists" -o Dir::Cache="$state" -o Debug::NoLocking=1)
+  apt+=("${APT_OPTIONS[@]}")
+  rm -rf "$state"
   mkdir -p "$state"/{lists,archives}/partial
   "${apt[@]}" update 2>/dev/null || true
-  "${apt[@]}" install --yes --no-install-recommends --download-only "$@" || return
-  for archive in "$state"/archives/*.deb; do dpkg --extract "$archive" .deps || return; done
+  "${apt[@]}" install --yes --no-install-recommends --download-only "${@:2}" || return
+  for archive in "$state"/archives/*.deb; do dpkg --extract "$archive" "$folder" || return; done
   rm -r "$state"
+}
+
+unpack_in_project() {
+  unpack .deps "$@" || return
   link_system_libraries
   source scripts/environment.sh
+}
+
+# The libraries that cmake/aarch64.cmake compiles against, and qemu runs with.
+provide_aarch64_libraries() {
+  local root=$PWD/.deps/aarch64 link
+  local APT_OPTIONS=(-o APT::Architecture=arm64 -o APT::Architectures=arm64 -o Dir::State::Status=/dev/null)
+  if [[ $(cat "$root/installed.txt" 2>/dev/null) == "$*" ]]; then return; fi
+  say "unpacking into .deps/aarch64: $*"
+  unpack "$root" "$@" || fail "apt's sources must serve arm64 packages: docs/install.md says how"
+  # An absolute link would lead to this machine's own library.
+  find "$root" -type l -lname '/*' | while read -r link; do ln -sfnr "$root$(readlink "$link")" "$link"; done
+  echo "$*" >"$root/installed.txt"
 }
 
 can_use_sudo() { has_program sudo && { sudo -n true 2>/dev/null || { [[ -t 0 ]] && sudo -v; }; }; }
@@ -108,7 +122,7 @@ install_packages() {
     install_for_everyone "${missing[@]}" || true
   else
     # Compilers and Python look for their own parts under /usr, so only the rest works from another folder.
-    read -ra missing <<<"$(without 'g\+\+|python3.*|.*clang.*|libomp.*|llvm.*' "${missing[@]}")"
+    read -ra missing <<<"$(without 'g\+\+.*|python3.*|.*clang.*|libomp.*|llvm.*' "${missing[@]}")"
     if ((${#missing[@]})); then
       say "with neither root nor sudo, unpacking into .deps: ${missing[*]}"
       unpack_in_project "${missing[@]}" || true
@@ -196,6 +210,14 @@ case ${1:-} in
         fail "the CUDA tests need NVRTC, which could not be fetched"
     done
     ;;
+  wheel)
+    install_packages "${BUILD_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" python3-dev ccache
+    install_requirements .venv/wheel scripts/wheel-requirements.txt "auditwheel, nanobind, scikit_build_core, wheel"
+    ;;
+  aarch64)
+    install_packages cmake ninja-build g++-aarch64-linux-gnu qemu-user
+    provide_aarch64_libraries "${LIBRARIES[@]}" libgomp1
+    ;;
   sanitize) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
   format)
     install_packages clang-format-19
@@ -212,5 +234,5 @@ case ${1:-} in
     install_requirements .venv/bench bench/requirements.txt "onnxruntime, timm, transformers"
     install_requirements .venv/bench tests/models/requirements.txt "onnxscript, pytest, skimage, sklearn"
     ;;
-  *) fail "usage: scripts/setup.sh build|test|sanitize|format|lint|bench|models" ;;
+  *) fail "usage: scripts/setup.sh build|test|sanitize|format|lint|bench|models|wheel|aarch64" ;;
 esac
