@@ -10,6 +10,8 @@
 #   make lint     Check formatting, clang-tidy, ruff and mypy. PATHS="src/ir cli" narrows clang-tidy.
 #   make format   Format the C++ and the Python.
 #   make bench    Check and time the zoo, as in: make bench OPTIONS="--device cpu resnet50"
+#   make serve-setup  Install Ray and build the Python package, for build/bin/camshaft serve.
+#   make serve-bench  Measure what batching gains a server.
 #   make manual   Rewrite the tables of docs/operators.md from the code.
 #   make clean    Delete what the compiler made.
 #
@@ -23,6 +25,7 @@
 #   make test-models    Compare with ONNX Runtime on trained models, which it downloads from Hugging Face.
 #   make wheel-test     Install the wheel, and the last commit by its git URL, into fresh environments and use them.
 #   make aarch64-test   Run the demo, the saved cases and INT8 models on Arm, under qemu.
+#   make serve-test     Serve on Ray, to Triton's client and on two nodes, with loopback as the only network.
 #   make growth         Time builds of 2,000 and of 20,000 nodes.
 #
 # PRESET=debug builds in build-debug/ instead.
@@ -50,6 +53,7 @@ CPP_FILES := find cli examples include python src tests -regextype egrep -regex 
 .PHONY: all install demo test lint format manual bench bench-setup clean help
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
 .PHONY: wheel wheel-test aarch64 aarch64-test
+.PHONY: serve-setup serve-test serve-bench
 .NOTPARALLEL:
 
 all:
@@ -144,6 +148,17 @@ test-models: test-programs
 	@scripts/setup.sh models
 	cmake --build $(BUILD) -j $(JOBS) --target camshaft_python
 	PATH="$$PWD/.venv/bench/bin:$$PATH" PYTHONPATH=$(BUILD)/python python3 -m pytest tests/models
+
+serve-setup:
+	@scripts/setup.sh test && scripts/setup.sh serve
+	$(CONFIGURE_ALL)
+	cmake --build $(BUILD) -j $(JOBS) --target camshaft_cli camshaft_python
+
+serve-test: serve-setup
+	PATH="$$PWD/.venv/serve/bin:$$PATH" scripts/isolated.sh python3 -m pytest tests/serve $(OPTIONS)
+
+serve-bench: serve-setup
+	PATH="$$PWD/.venv/serve/bin:$$PATH" scripts/isolated.sh python3 bench/serving.py --camshaft "$$CAMSHAFT" $(OPTIONS)
 
 growth: test-programs
 	python3 bench/growth.py --camshaft "$$CAMSHAFT" $(OPTIONS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|format|lint|bench|models|wheel|aarch64
+# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|format|lint|bench|models|serve|wheel|aarch64
 #
 # System packages come from apt; with neither root nor sudo, they are unpacked into .deps instead. Python packages
 # and NVRTC come from PyPI, into .venv. With no network, whatever is already on the machine will do.
@@ -11,7 +11,7 @@ mapfile -t LIBRARIES < <(awk '!/^#/ { print $1 }' cmake/libraries.txt)
 BUILD_PACKAGES=(g++ cmake ninja-build libdnnl-dev "${LIBRARIES[@]}")
 TEST_PACKAGES=(libgtest-dev libgmock-dev pkg-config python3-dev)
 PYTHON_PACKAGES=(python3 python3-venv)
-OPTIONAL_PACKAGES='ccache|libdnnl-dev|pkg-config|python3-venv'
+OPTIONAL_PACKAGES='iproute2|ccache|libdnnl-dev|pkg-config|python3-venv'
 # A GPU gets the newest NVRTC that its driver can use. The tests add the oldest that Camshaft supports.
 declare -A GPU_NVRTC=([12]=nvidia-cuda-nvrtc-cu12==12.9.86 [13]=nvidia-cuda-nvrtc==13.0.88)
 declare -A TEST_NVRTC=([12]=nvidia-cuda-nvrtc-cu12==12.2.140 [12_9]=${GPU_NVRTC[12]} [13]=${GPU_NVRTC[13]})
@@ -35,6 +35,7 @@ is_present() {
     g++) has_program c++ || has_program "${CXX:-g++}" ;;
     g++-aarch64-linux-gnu) has_program aarch64-linux-gnu-g++ ;;
     qemu-user) has_program qemu-aarch64 ;;
+    iproute2) PATH=$PATH:/usr/sbin:/sbin has_program ip ;;
     ninja-build) has_program ninja ;;
     libdnnl-dev) has_header dnnl.hpp ;;
     libgtest-dev) has_header gtest/gtest.h ;;
@@ -234,5 +235,9 @@ case ${1:-} in
     install_requirements .venv/bench bench/requirements.txt "onnxruntime, timm, transformers"
     install_requirements .venv/bench tests/models/requirements.txt "onnxscript, pytest, skimage, sklearn"
     ;;
-  *) fail "usage: scripts/setup.sh build|test|sanitize|format|lint|bench|models|wheel|aarch64" ;;
+  serve)
+    install_packages iproute2
+    install_requirements .venv/serve tests/serve/requirements.txt "onnxruntime, psutil, pytest, ray.serve, tritonclient"
+    ;;
+  *) fail "usage: scripts/setup.sh build|test|sanitize|format|lint|bench|models|serve|wheel|aarch64" ;;
 esac

@@ -7,14 +7,19 @@ from pathlib import Path
 
 import numpy as np
 import onnx.parser
+import pytest
 from onnx import helper
 
 import camshaft
+import camshaft.backend
 from support import PROGRAM, port
 
 BUILD = PROGRAM.parents[1]
 STANDIN = BUILD / "lib/libcamshaft_standin.so"
 ON_STANDIN = {"CAMSHAFT_CUDA_DRIVER": str(STANDIN), "CAMSHAFT_NVRTC": str(STANDIN)}
+HAS_GPU = camshaft.backend.supports_device("CUDA")
+needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="skipped for want of a GPU")
+DEVICES = ["cpu", pytest.param("cuda", marks=needs_gpu)]
 
 AFFINE = """affine (float[n, 3] x, float[3] b) => (float[n, 3] z, float[n, 3] a) {
     z = Add(x, b)

@@ -10,11 +10,8 @@ from numpy.testing import assert_array_equal
 
 import camshaft
 import camshaft.backend
-from package_support import AFFINE, COUNT, ON_STANDIN, cast, engine_of, parse, python
+from package_support import AFFINE, COUNT, HAS_GPU, ON_STANDIN, cast, engine_of, needs_gpu, parse, python
 from support import random_array
-
-HAS_GPU = camshaft.backend.supports_device("CUDA")
-needs_gpu = pytest.mark.skipif(not HAS_GPU, reason="skipped for want of a GPU")
 
 X, B = random_array((4, 3)), random_array(3, seed=1)
 DEFAULT_STREAM = 1
