@@ -1,7 +1,7 @@
 // What a caller who links no CUDA needs in order to keep tensors on the GPU.
 #include "base/error.h"
 #include "base/parse.h"
-#include "camshaft/engine.h"
+#include "camshaft/stream.h"
 #include "cuda/resources.h"
 
 namespace camshaft {
@@ -15,6 +15,24 @@ cuda::Context gpu_context_of(const Engine& engine) {
 }
 
 cuda::api::Stream handle_of(Stream stream) { return static_cast<cuda::api::Stream>(stream.handle); }
+
+struct TimedEvent {
+  cuda::OwnedEvent event = cuda::make_event();
+};
+
+struct OwnStream {
+  cuda::OwnedStream stream = cuda::make_stream();
+};
+
+struct PinnedBlock {
+  explicit PinnedBlock(size_t bytes) {
+    void* address = nullptr;
+    cuda::driver().allocate_pinned(&address, std::max<size_t>(bytes, 1));
+    memory.reset(static_cast<std::byte*>(address));
+  }
+
+  std::unique_ptr<std::byte, cuda::Release<&cuda::Driver::free_pinned>> memory;
+};
 
 }  // namespace
 
@@ -40,6 +58,61 @@ void Engine::order_streams(Stream earlier, Stream later) const {
   const cuda::OwnedEvent reached = cuda::make_event(cuda::api::event_untimed);
   cuda::driver().record_event(reached.get(), handle_of(earlier));
   cuda::driver().order_after_event(handle_of(later), reached.get(), 0);
+}
+
+struct GpuEvent::State : cuda::InContext<TimedEvent> {
+  using InContext::InContext;
+
+  [[nodiscard]] cuda::api::Event handle() const { return (*this)->event.get(); }
+};
+
+GpuEvent::GpuEvent(const Engine& engine) : state_(std::make_shared<State>(gpu_context_of(engine))) {}
+
+void GpuEvent::record(Stream stream) {
+  const auto scope = state_->context().enter();
+  cuda::driver().record_event(state_->handle(), handle_of(stream));
+}
+
+void GpuEvent::wait() const {
+  const auto scope = state_->context().enter();
+  cuda::driver().wait_for_event(state_->handle());
+}
+
+void GpuEvent::hold_back(Stream stream) const {
+  const auto scope = state_->context().enter();
+  cuda::driver().order_after_event(handle_of(stream), state_->handle(), 0);
+}
+
+double GpuEvent::milliseconds_since(const GpuEvent& earlier) const {
+  const auto scope = state_->context().enter();
+  float milliseconds = 0;
+  cuda::driver().elapsed_ms(&milliseconds, earlier.state_->handle(), state_->handle());
+  return milliseconds;
+}
+
+struct GpuStream::State : cuda::InContext<OwnStream> {
+  using InContext::InContext;
+};
+
+GpuStream::GpuStream(const Engine& engine) : state_(std::make_shared<State>(gpu_context_of(engine))) {}
+
+Stream GpuStream::get() const { return {(*state_)->stream.get()}; }
+
+void GpuStream::upload(void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  const auto scope = state_->context().enter();
+  cuda::driver().upload(reinterpret_cast<cuda::api::Pointer>(to), from, bytes, handle_of(get()));
+}
+
+void GpuStream::download(void* to, const void* from, size_t bytes) {
+  if (bytes == 0) return;
+  const auto scope = state_->context().enter();
+  cuda::driver().download(to, reinterpret_cast<cuda::api::Pointer>(from), bytes, handle_of(get()));
+}
+
+std::shared_ptr<void> allocate_pinned(const Engine& engine, size_t bytes) {
+  const auto block = std::make_shared<cuda::InContext<PinnedBlock>>(gpu_context_of(engine), bytes);
+  return {block, (*block)->memory.get()};
 }
 
 }  // namespace camshaft
