@@ -94,15 +94,6 @@ std::vector<int64_t> raw_shape(size_t bytes, const Port& input) {
   return shape;
 }
 
-Tensor decode_raw(std::string_view content, const Port& input) {
-  Tensor tensor(input.dtype, raw_shape(content.size(), input));
-  content.copy(reinterpret_cast<char*>(tensor.data()), content.size());
-  if (input.dtype == DType::boolean) {
-    for (uint8_t& value : tensor.values<uint8_t>()) value = value == 0 ? 0 : 1;
-  }
-  return tensor;
-}
-
 bool shape_fits(const std::vector<int64_t>& shape, const Port& input) {
   return !input.has_rank || std::ranges::equal(shape, input.axes, [](int64_t size, const Axis& axis) {
     return axis.size < 0 || axis.size == size;
@@ -148,6 +139,15 @@ Datum as_input(const Tensor& tensor, const Port& input) {
 }
 
 }  // namespace
+
+Tensor decode_raw(std::string_view content, const Port& input) {
+  Tensor tensor(input.dtype, raw_shape(content.size(), input));
+  content.copy(reinterpret_cast<char*>(tensor.data()), content.size());
+  if (input.dtype == DType::boolean) {
+    for (uint8_t& value : tensor.values<uint8_t>()) value = value == 0 ? 0 : 1;
+  }
+  return tensor;
+}
 
 InputFile read_input_file(const fs::path& path, const Port& input, const Preprocessing& how) {
   if (is_regular_npy(path)) {

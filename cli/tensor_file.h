@@ -2,6 +2,7 @@
 #pragma once
 
 #include <filesystem>
+#include <string_view>
 
 #include "camshaft/engine.h"
 
@@ -11,6 +12,9 @@ struct InputFile {
   Datum datum;
   bool was_picture = false;
 };
+
+/// The bytes as they are, whatever they look like. One open size is worked out from their length.
+Tensor decode_raw(std::string_view content, const Port& input);
 
 /// Reads a .npy file, an ONNX tensor, a picture or raw bytes, and refuses what `input` does not take. A
 /// sequence or an optional is ONNX's encoding of one, or else any of those files as its one tensor.
