@@ -11,6 +11,17 @@ camshaft_configure(camshaft_commands)
 # These two are nearly all library templates that run once: optimising them would double the build time.
 set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
+file(GLOB page_files CONFIGURE_DEPENDS page/*)
+set(embedded_page ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)
+set(embed_page ${PROJECT_SOURCE_DIR}/cmake/embed_page.cmake)
+add_custom_command(
+  OUTPUT ${embedded_page}
+  COMMAND ${CMAKE_COMMAND} -DOUTPUT=${embedded_page} -DFOLDER=${CMAKE_CURRENT_SOURCE_DIR}/page -P ${embed_page}
+  DEPENDS ${page_files} ${embed_page}
+  COMMENT "Embedding the page of inspect --html"
+  VERBATIM)
+target_sources(camshaft_commands PRIVATE ${embedded_page})
+
 add_executable(camshaft_cli main.cpp)
 target_link_libraries(camshaft_cli PRIVATE camshaft_commands)
 set_target_properties(camshaft_cli PROPERTIES OUTPUT_NAME camshaft)

@@ -50,6 +50,7 @@ constexpr std::string_view check_examples = R"(
 
 constexpr std::string_view inspect_examples = R"(
   camshaft inspect model.engine
+  camshaft inspect model.engine --html model.html
   camshaft inspect model.onnx --architecture sm_90a --precision fp16 --json)";
 
 std::string examples(std::string_view lines) { return fmt::format("Examples:{}", lines); }
@@ -299,8 +300,11 @@ class Grammar {
   }
 
   void add_inspect() {
-    add_json(add_command(Command::inspect, "inspect", "List a model's inputs, outputs and steps",
-                         inspect_examples));
+    CLI::App& command = add_command(Command::inspect, "inspect", "List a model's inputs, outputs and steps",
+                                    inspect_examples);
+    own(command).path("--html", "FILE", "Write a page with the graph, the steps' times and the memory",
+                      arguments_.html);
+    add_json(command);
   }
 
   CLI::App& add_command(Command which, const std::string& name, const std::string& summary,

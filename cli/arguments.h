@@ -41,6 +41,7 @@ struct Arguments {
   bool json = false;
   bool profile = false;
   std::filesystem::path trace;
+  std::filesystem::path html;
   bool device_data = false;
 
   /// One set of picture options serves inputs and calibration alike.

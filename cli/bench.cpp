@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "camshaft/file.h"
 #include "camshaft/memory.h"
 #include "commands.h"
 #include "files.h"
@@ -22,16 +23,6 @@ void print_timing(const Model& model, const Timing& timing) {
                                         in_milliseconds(timing.least_ms), in_milliseconds(timing.most_ms),
                                         counted(timing.runs, "run"))});
   print_table(rows);
-}
-
-void require_safe_trace(const Arguments& arguments) {
-  std::error_code unknown;
-  if (std::filesystem::equivalent(arguments.model, arguments.trace, unknown)) {
-    throw bad_argument("the trace is the model itself, which would be overwritten")
-        .within(printable(arguments.trace.string()))
-        .hint("choose another name, such as trace.json");
-  }
-  require_writable_file(arguments.trace, "trace.json");
 }
 
 /// As a caller would run it whose tensors are on the GPU already.
@@ -63,7 +54,7 @@ Timing time_on_device_data(const Model& model, Context& context, double seconds)
 
 ExitStatus bench_command(const Arguments& arguments, Console& console) {
   const bool traces = !arguments.trace.empty();
-  if (traces) require_safe_trace(arguments);
+  if (traces) require_safe_result(arguments.trace, arguments.model, "trace", "trace.json");
   const Model model = open_model_with_inputs(arguments, console);
   Context context = model.engine.create_context();
   if (!arguments.device_data && std::ranges::any_of(model.engine.memory().tiling, &TiledRegion::streamed)) {
@@ -74,7 +65,7 @@ ExitStatus bench_command(const Arguments& arguments, Console& console) {
   const Timing timing = arguments.device_data ? time_on_device_data(model, context, arguments.seconds)
                                               : context.benchmark_data(model.inputs, arguments.seconds);
   const Roofline roofline = arguments.profile || traces ? context.roofline(model.inputs) : Roofline();
-  if (traces) write_file(arguments.trace, chrome_trace(model.engine, roofline));
+  if (traces) replace_file(arguments.trace, chrome_trace(model.engine, roofline));
   if (arguments.json) {
     print_bench_json(model, timing, arguments.profile ? roofline : Roofline());
   } else {

@@ -70,11 +70,15 @@ void require_writable_file(const fs::path& path, std::string_view usual_name) {
   if (access(folder.c_str(), W_OK | X_OK) != 0) throw refusal("write the file", path);
 }
 
-void write_file(const fs::path& path, std::string_view content) {
-  const File file(std::fopen(path.c_str(), "wb"));
-  if (!file || std::fwrite(content.data(), 1, content.size(), file.get()) != content.size() ||
-      std::fflush(file.get()) != 0)
-    throw refusal("write the file", path);
+void require_safe_result(const fs::path& path, const fs::path& model, std::string_view what,
+                         std::string_view usual_name) {
+  std::error_code unknown;
+  if (fs::equivalent(model, path, unknown)) {
+    throw bad_argument("the {} is the model itself, which would be overwritten", what)
+        .within(printable(path.string()))
+        .hint(fmt::format("choose another name, such as {}", usual_name));
+  }
+  require_writable_file(path, usual_name);
 }
 
 void prepare_folder(const fs::path& path) {

@@ -15,7 +15,9 @@ bool is_regular_npy(const std::filesystem::path& path);
 /// Throws unless a file could be written at `path`. It changes nothing. `usual_name` is for a hint.
 void require_writable_file(const std::filesystem::path& path, std::string_view usual_name = "model.engine");
 
-void write_file(const std::filesystem::path& path, std::string_view content);
+/// The same, and throws if `path` is the model. `what` names the result, as in "trace".
+void require_safe_result(const std::filesystem::path& path, const std::filesystem::path& model,
+                         std::string_view what, std::string_view usual_name);
 
 /// Makes the folder and its parents where they are missing, and checks that it can be written.
 void prepare_folder(const std::filesystem::path& path);

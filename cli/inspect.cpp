@@ -1,10 +1,14 @@
+#include <algorithm>
 #include <ranges>
 
+#include "camshaft/file.h"
 #include "camshaft/memory.h"
 #include "commands.h"
+#include "files.h"
 #include "inputs.h"
 #include "json.h"
 #include "model.h"
+#include "page.h"
 #include "text.h"
 
 namespace camshaft::cli {
@@ -14,21 +18,44 @@ constexpr size_t metadata_bytes_shown = 100;
 constexpr size_t live_tensors_shown = 16;
 constexpr double most_seconds_in_loops = 10;
 
-/// Each step's time at the usual sizes, or nothing where the engine cannot run here on made-up data.
-std::vector<double> time_steps(const Engine& engine, Console& console) {
-  if (engine.device() != "cpu" && !engine.device().starts_with("cuda")) return {};
+struct StepTimes {
+  Roofline roofline;     // Empty if the steps were not timed.
+  std::string obstacle;  // Why they were not.
+};
+
+/// At the usual sizes, on made-up data.
+StepTimes time_steps(const Engine& engine, Console& console) {
+  if (engine.device() != "cpu" && !engine.device().starts_with("cuda"))
+    return {.obstacle = fmt::format("this is a preview for {}, which never runs", engine.device())};
   try {
     Context context = engine.create_context();
     // On random data a loop may never end.
     context.set_keep_going([stopwatch = Stopwatch()] { return stopwatch.seconds() < most_seconds_in_loops; });
-    return context.profile_data(with_random_inputs({}, engine.inputs()));
+    return {context.roofline(with_random_inputs({}, engine.inputs()))};
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::internal) throw;
-    console.log(
-        Severity::warning,
-        fmt::format("the steps are not timed, because a run on random data failed: {}", error.what()));
-    return {};
+    const std::string obstacle = fmt::format("a run on random data failed: {}", error.what());
+    console.log(Severity::warning, "the steps are not timed, because " + obstacle);
+    return {.obstacle = obstacle};
   }
+}
+
+void write_page(const Arguments& arguments, const Engine& engine, const StepTimes& measured) {
+  std::vector<std::string> notices;
+  if (!measured.obstacle.empty()) {
+    notices.push_back("The steps have no times, because " + measured.obstacle + ".");
+    std::ranges::replace(notices.back(), '\n', ' ');
+  } else if (measured.roofline.peaks.flop_per_second.empty()) {
+    notices.emplace_back("The steps have no floors, because this device's peaks are not known.");
+  }
+  const std::optional<Dataflow> dataflow = dataflow_of(engine);
+  if (!dataflow) {
+    notices.emplace_back(
+        "The steps have no edges or memory, because this engine file was saved without them. To add them: "
+        "camshaft build old.engine -o new.engine");
+  }
+  replace_file(arguments.html, page_with(page_json(arguments.model.filename().string(), engine,
+                                                   measured.roofline, dataflow, notices)));
 }
 
 void print_overview(const Engine& engine) {
@@ -98,10 +125,20 @@ void print_step(size_t index, const StepInfo& step, const std::string& time) {
 }  // namespace
 
 ExitStatus inspect_command(const Arguments& arguments, Console& console) {
+  const bool writes_page = !arguments.html.empty();
+  if (writes_page) require_safe_result(arguments.html, arguments.model, "page", "model.html");
   const Engine engine = open_model(arguments, options_for(arguments, console), console).engine;
-  const std::vector<double> step_ms = time_steps(engine, console);
+  const StepTimes measured = time_steps(engine, console);
+  if (writes_page) write_page(arguments, engine, measured);
+  std::vector<double> step_ms;
+  for (const StepCost& cost : measured.roofline.steps) step_ms.push_back(cost.ms);
   if (arguments.json) {
     print_inspect_json(engine, step_ms);
+    return ExitStatus::success;
+  }
+  if (writes_page) {
+    fmt::print("wrote {} for {}: {}\n", printable(arguments.html.string()), describe_target(engine),
+               counted(engine.steps().size(), "step"));
     return ExitStatus::success;
   }
   print_overview(engine);

@@ -14,8 +14,8 @@ namespace {
 using Json = nlohmann::ordered_json;
 
 /// Pure ASCII, so that no name in a model can drive a terminal or break a parser.
-std::string json_text(const Json& json) {
-  return json.dump(2, ' ', true, Json::error_handler_t::replace) + '\n';
+std::string json_text(const Json& json, int indent = 2) {
+  return json.dump(indent, ' ', true, Json::error_handler_t::replace) + '\n';
 }
 
 void print_json(const Json& json) { fmt::print("{}", json_text(json)); }
@@ -116,6 +116,38 @@ Json memory_json(const MemoryReport& memory) {
           {"tiling", tiling}};
 }
 
+Json engine_json(const Engine& engine) {
+  Json json = target_json(engine);
+  json["inputs"] = ports_json(engine.inputs());
+  json["outputs"] = ports_json(engine.outputs());
+  json["weight_bytes"] = engine.weight_bytes();
+  json["activation_bytes"] = engine.activation_bytes();
+  json["memory"] = memory_json(engine.memory());
+  json["metadata"] = engine.metadata();
+  return json;
+}
+
+Json sources_json(const Sources& sources) { return {{"steps", sources.steps}, {"inputs", sources.inputs}}; }
+
+Json dataflow_json(const Dataflow& dataflow) {
+  Json steps = Json::array();
+  for (const StepFlow& step : dataflow.steps) {
+    steps.push_back({{"sources", sources_json(step.sources)},
+                     {"live_bytes", step.live_bytes},
+                     {"allocation", step.allocation ? Json(*step.allocation) : Json()},
+                     {"is_read_by_host", step.is_read_by_host}});
+  }
+  Json outputs = Json::array();
+  for (const Sources& sources : dataflow.outputs) outputs.push_back(sources_json(sources));
+  Json allocations = Json::array();
+  for (const auto& [bytes, first, last] : dataflow.allocations)
+    allocations.push_back({{"bytes", bytes}, {"first_step", first}, {"last_step", last}});
+  Json groups = Json::array();
+  for (const auto& [kind, detail, first, last] : dataflow.groups)
+    groups.push_back({{"kind", kind}, {"detail", detail}, {"first_step", first}, {"last_step", last}});
+  return {{"steps", steps}, {"outputs", outputs}, {"allocations", allocations}, {"groups", groups}};
+}
+
 }  // namespace
 
 void print_bench_json(const Model& model, const Timing& timing, const Roofline& roofline) {
@@ -135,13 +167,7 @@ void print_bench_json(const Model& model, const Timing& timing, const Roofline& 
 }
 
 void print_inspect_json(const Engine& engine, const std::vector<double>& step_ms) {
-  Json json = target_json(engine);
-  json["inputs"] = ports_json(engine.inputs());
-  json["outputs"] = ports_json(engine.outputs());
-  json["weight_bytes"] = engine.weight_bytes();
-  json["activation_bytes"] = engine.activation_bytes();
-  json["memory"] = memory_json(engine.memory());
-  json["metadata"] = engine.metadata();
+  Json json = engine_json(engine);
   json["steps"] = steps_json(engine, step_ms);
   print_json(json);
 }
@@ -160,6 +186,19 @@ void print_check_json(const Engine& engine, const std::vector<Comparison>& compa
                                {"fault", comparison.passed() ? Json() : Json(comparison.fault)}});
   }
   print_json(json);
+}
+
+std::string page_json(std::string_view model, const Engine& engine, const Roofline& roofline,
+                      const std::optional<Dataflow>& dataflow, const std::vector<std::string>& notices) {
+  Json json = engine_json(engine);
+  json["model"] = model;
+  json["version"] = version();
+  json["notices"] = notices;
+  json["peaks"] = peaks_json(roofline.peaks);
+  json["steps"] = roofline.steps.empty() ? steps_json(engine, {}) : costed_steps_json(engine, roofline);
+  json["dataflow"] = dataflow ? dataflow_json(*dataflow) : Json();
+  constexpr int on_one_line = -1;
+  return json_text(json, on_one_line);
 }
 
 std::string chrome_trace(const Engine& engine, const Roofline& roofline) {

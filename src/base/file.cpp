@@ -11,6 +11,7 @@
 #include <system_error>
 
 #include "base/error.h"
+#include "camshaft/file.h"
 
 namespace camshaft {
 namespace {
@@ -138,6 +139,10 @@ void write_file_atomically(const fs::path& path, std::span<const Blob> pieces, D
   DraftFile file(path);
   for (const Blob& piece : pieces) file.append(piece.bytes);
   file.commit(durability);
+}
+
+void replace_file(const fs::path& path, std::string_view content) {
+  write_file_atomically(path, std::array{Blob{std::as_bytes(std::span(content)), nullptr}});
 }
 
 }  // namespace camshaft

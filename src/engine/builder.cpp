@@ -273,6 +273,7 @@ void Builder::compile(flow::Program program, flow::Interface interface) {
     add_to(summary.memory, std::move(own.memory), summary.steps.size());
     std::ranges::move(own.steps, std::back_inserter(summary.steps));
     std::ranges::move(own.work, std::back_inserter(summary.work));
+    std::ranges::move(own.wirings, std::back_inserter(summary.wirings));
     summary.activation_bytes += own.activation_bytes;
     summary.partitions.push_back(std::move(own.partitions.at(0)));
     state_.plans.push_back(std::move(plan));

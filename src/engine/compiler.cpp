@@ -35,6 +35,7 @@ CompiledGraph join_pieces(tiling::Pieces pieces, std::span<plan::Compiled> compi
     add_to(summary.memory, report_on(pieces.list[k], compiled[k]), summary.steps.size());
     std::ranges::move(own.steps, std::back_inserter(summary.steps));
     for (Work& work : own.work) summary.work.emplace_back(std::move(work)).part = k;
+    summary.wirings.push_back(wiring_of(pieces.list[k].program, pieces.list[k].footprint.peak));
     summary.activation_bytes = own.activation_bytes;
     plans.push_back(compiled[k].plan);
   }

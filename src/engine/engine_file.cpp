@@ -21,6 +21,7 @@ constexpr std::string_view external_section = "external";
 constexpr std::string_view options_section = "options";
 constexpr std::string_view metadata_section = "metadata";
 constexpr std::string_view plan_section = "plan";
+constexpr std::string_view wiring_section = "wiring";
 constexpr std::string_view backend_section = "backend";
 
 template <class... Values>
@@ -65,9 +66,28 @@ StoredPlan read_plan(ByteReader& reader) {
   return plan;
 }
 
+void read_wirings(ByteReader reader, Summary& summary) {
+  reader(summary.wirings);
+  size_t steps = 0;
+  for (const Wiring& wiring : summary.wirings) {
+    check_stored(wiring);
+    steps += wiring.steps.size();
+  }
+  size_t plans = 0;
+  size_t tiled = 0;
+  for (const tiling::Partition& partition : summary.partitions) {
+    plans += partition.plan_count();
+    tiled += std::ranges::count_if(partition.parts, [](const auto& part) { return !part.sweeps.empty(); });
+  }
+  plan::expect_consistent(steps == summary.steps.size() && plans == summary.wirings.size() &&
+                              tiled == summary.memory.tiling.size(),
+                          "the wiring of the steps");
+}
+
 ModelFile read_engine(const fs::path& path, const Blob& content, const Reporter& reporter) {
   ModelFile file = {.origin = {.source = {.name = path.string()}}, .is_engine = true};
   Blob backend_bytes;
+  std::optional<Blob> wiring_bytes;
   for (const auto& [name, pieces] : unpack(content)) {
     ByteReader reader(pieces[0]);
     if (name == model_section) {
@@ -81,6 +101,8 @@ ModelFile read_engine(const fs::path& path, const Blob& content, const Reporter&
       file.origin.metadata = read_entries(reader);
     } else if (name == plan_section) {
       file.plan = read_plan(reader);
+    } else if (name == wiring_section) {
+      wiring_bytes = pieces[0];
     } else if (name == backend_section) {
       backend_bytes = pieces[0];
     }
@@ -88,6 +110,8 @@ ModelFile read_engine(const fs::path& path, const Blob& content, const Reporter&
   if (file.origin.source.model.size() == 0)
     throw file_error("this engine file holds no model").hint("build it again from the ONNX model");
   if (file.plan) file.plan->backend_bytes = {backend_bytes};
+  if (file.plan && file.plan->stamp.is_current() && wiring_bytes)
+    read_wirings(ByteReader(*wiring_bytes), file.plan->summary);
   return file;
 }
 
@@ -144,6 +168,7 @@ void write_engine_file(const fs::path& path, const Origin& origin, const std::op
     sections.push_back(section_of(external_section, external.location, external.content));
   if (plan) {
     sections.push_back(section_of(plan_section, plan->stamp, plan->summary));
+    if (!plan->summary.wirings.empty()) sections.push_back(section_of(wiring_section, plan->summary.wirings));
     sections.push_back({std::string(backend_section), plan->backend_bytes});
   }
   write_file_atomically(path, pack(sections));

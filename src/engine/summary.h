@@ -3,6 +3,7 @@
 #include <vector>
 
 #include "camshaft/memory.h"
+#include "engine/wiring.h"
 #include "engine/work.h"
 #include "plan/backend.h"
 #include "tiling/partition.h"
@@ -28,6 +29,8 @@ struct Summary {
   std::vector<Segment> segments;
   MemoryReport memory;
   std::vector<tiling::Partition> partitions;  // The one graph's, or one for each segment.
+  /// One for each plan of each partition. It is stored apart from the fields, and a file may lack it.
+  std::vector<Wiring> wirings;
 
   void fields(auto& archive) {
     archive(signature, steps, work, activation_bytes, is_program, segments, memory, partitions);
