@@ -13,9 +13,11 @@ set_target_properties(nanobind-static PROPERTIES UNITY_BUILD ON UNITY_BUILD_BATC
 # With links to the Python files beside the module, the build's python folder can go on PYTHONPATH.
 set(package ${CMAKE_CURRENT_BINARY_DIR}/camshaft)
 set_target_properties(camshaft_python PROPERTIES OUTPUT_NAME _core LIBRARY_OUTPUT_DIRECTORY ${package})
-file(MAKE_DIRECTORY ${package})
-file(GLOB files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/camshaft camshaft/*.py* camshaft/py.typed)
+file(GLOB_RECURSE files CONFIGURE_DEPENDS RELATIVE ${CMAKE_CURRENT_SOURCE_DIR}/camshaft
+  camshaft/*.py camshaft/*.pyi camshaft/py.typed)
 foreach(file IN LISTS files)
+  cmake_path(GET file PARENT_PATH folder)
+  file(MAKE_DIRECTORY ${package}/${folder})
   file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/camshaft/${file} ${package}/${file} SYMBOLIC)
 endforeach()
 
