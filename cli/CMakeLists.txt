@@ -8,8 +8,8 @@ add_library(camshaft_commands STATIC ${sources})
 target_include_directories(camshaft_commands PUBLIC ${PROJECT_SOURCE_DIR}/include)
 target_link_libraries(camshaft_commands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 camshaft_configure(camshaft_commands)
-# These two are nearly all library templates that run once: optimising them would double the build time.
-set_source_files_properties(arguments.cpp json.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
+# These are nearly all library templates that run once: optimising them would double the build time.
+set_source_files_properties(arguments.cpp json.cpp ultralytics.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB page_files CONFIGURE_DEPENDS page/*)
 set(embedded_page ${CMAKE_CURRENT_BINARY_DIR}/page_template.cpp)

@@ -257,6 +257,9 @@ class Grammar {
     CLI::App& command =
         add_command(Command::build, "build", "Compile a model into an engine file", build_examples);
     own(command).path("-o,--output", "FILE", "The engine file to write", arguments_.output)->required();
+    own(command).flag("--ultralytics",
+                      "Put the model's metadata in front, as the header that Ultralytics reads",
+                      [this] { arguments_.ultralytics = true; });
   }
 
   void add_run() {

@@ -26,6 +26,7 @@ struct Arguments {
   Command command = Command::build;
   std::filesystem::path model;
   std::filesystem::path output;
+  bool ultralytics = false;
 
   Options options;  ///< Without shapes, whose names only the model can resolve.
   std::vector<ShapeArgument> shapes;

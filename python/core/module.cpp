@@ -3,6 +3,7 @@
 #include <nanobind/stl/function.h>
 #include <nanobind/stl/map.h>
 #include <nanobind/stl/optional.h>
+#include <nanobind/stl/set.h>
 #include <nanobind/stl/string.h>
 #include <nanobind/stl/string_view.h>
 #include <nanobind/stl/tuple.h>
@@ -11,6 +12,7 @@
 
 #include "camshaft/batching.h"
 #include "camshaft/memory.h"
+#include "pointer_session.h"
 #include "session.h"
 
 namespace camshaft::python {
@@ -30,6 +32,17 @@ using ProgressCallback = std::function<bool(std::string_view, int64_t, int64_t)>
 nb::str text_of(std::string_view text) {
   return nb::steal<nb::str>(
       PyUnicode_DecodeUTF8(text.data(), static_cast<Py_ssize_t>(text.size()), "backslashreplace"));
+}
+
+std::vector<nb::str> texts_of(const std::vector<std::string>& names) {
+  std::vector<nb::str> texts;
+  texts.reserve(names.size());
+  for (const std::string& name : names) texts.push_back(text_of(name));
+  return texts;
+}
+
+std::span<const std::byte> content_of(const nb::bytes& bytes) {
+  return {static_cast<const std::byte*>(bytes.data()), bytes.size()};
 }
 
 Stream stream_at(uintptr_t handle) { return {reinterpret_cast<void*>(handle)}; }
@@ -181,12 +194,7 @@ void bind_records(nb::module_& module) {
       .def_ro("is_measured", &Port::is_measured);
 
   nb::class_<StepInfo>(module, "Step")
-      .def_prop_ro("nodes",
-                   [](const StepInfo& step) {
-                     std::vector<nb::str> nodes;
-                     for (const std::string& node : step.nodes) nodes.push_back(text_of(node));
-                     return nodes;
-                   })
+      .def_prop_ro("nodes", [](const StepInfo& step) { return texts_of(step.nodes); })
       .def_prop_ro("passed_over",
                    [](const StepInfo& step) {
                      std::vector<std::tuple<nb::str, nb::str>> others;
@@ -201,6 +209,13 @@ void bind_records(nb::module_& module) {
       .def_ro("tactic", &StepInfo::tactic)
       .def_ro("precision", &StepInfo::precision)
       .def_ro("tuned_ms", &StepInfo::tuned_ms);
+
+  nb::class_<NodeOutline>(module, "Node")
+      .def_prop_ro("name", [](const NodeOutline& node) { return text_of(node.name); })
+      .def_prop_ro("op_type", [](const NodeOutline& node) { return text_of(node.op_type); })
+      .def_prop_ro("inputs", [](const NodeOutline& node) { return texts_of(node.inputs); })
+      .def_prop_ro("outputs", [](const NodeOutline& node) { return texts_of(node.outputs); })
+      .def_ro("computes", &NodeOutline::computes);
 }
 
 /// The fields of Python's `MemoryReport`, with tuples for its records.
@@ -310,6 +325,60 @@ void bind_engine(nb::module_& module) {
           "inputs"_a, WithoutGil());
 }
 
+/// What camshaft.tensorrt needs besides: models and engines as bytes, and tensors as addresses.
+void bind_raw_memory(nb::module_& module) {
+  module.def(
+      "read_outline",
+      [](const nb::bytes& model, const Options& options, const Path& folder) {
+        const std::span bytes = content_of(model);
+        const nb::gil_scoped_release released;
+        auto [inputs, outputs, nodes] = read_outline(bytes, options, folder);
+        return std::tuple(std::move(inputs), std::move(outputs), std::move(nodes));
+      },
+      "model"_a, "options"_a, "folder"_a);
+  module.def(
+      "load_from_memory",
+      [](const nb::bytes& content, const Options& options) {
+        const std::span bytes = content_of(content);
+        const nb::gil_scoped_release released;
+        return shared(load_from_memory(bytes, options));
+      },
+      "content"_a, "options"_a);
+  module.def(
+      "serialize",
+      [](const SharedEngine& shared) {
+        const std::vector<std::byte> content = serialize(shared.engine);
+        return nb::bytes(content.data(), content.size());
+      },
+      "engine"_a);
+  module.def(
+      "shape_ranges",
+      [](const SharedEngine& shared) {
+        std::map<std::string, std::vector<std::vector<int64_t>>> ranges;
+        for (const auto& [name, range] : shape_ranges(shared.engine))
+          ranges[name] = {range.least, range.usual, range.most};
+        return ranges;
+      },
+      "engine"_a);
+  module.def("has_gpu", has_gpu, WithoutGil());
+  module.def(
+      "download_from_gpu",
+      [](uintptr_t to, uintptr_t from, size_t bytes) {
+        download_from_gpu(reinterpret_cast<void*>(to), reinterpret_cast<const void*>(from), bytes);
+      },
+      "to"_a, "source"_a, "size"_a, WithoutGil());
+
+  const auto make = [](PointerSession* place, const SharedEngine& shared, std::set<size_t> host_ports) {
+    new (place) PointerSession(shared.engine, std::move(host_ports));
+  };
+  nb::class_<PointerSession>(module, "PointerSession")
+      .def("__init__", make, "engine"_a, "host_ports"_a, WithoutGil())
+      .def("set_input_shape", &PointerSession::set_input_shape, "port"_a, "shape"_a, WithoutGil())
+      .def("output_shape", &PointerSession::output_shape, "port"_a, WithoutGil())
+      .def("enqueue", &PointerSession::enqueue, "addresses"_a, "allocated"_a, "allocate"_a, "stream"_a,
+           "wait"_a, WithoutGil());
+}
+
 void bind_functions(nb::module_& module) {
   using Opener = Engine (*)(const Path&, const Options&);
   for (const auto& [name, opener] :
@@ -322,7 +391,7 @@ void bind_functions(nb::module_& module) {
   module.def(
       "build_from_memory",
       [](const nb::bytes& model, const Options& options, const Path& folder) {
-        const std::span bytes(static_cast<const std::byte*>(model.data()), model.size());
+        const std::span bytes = content_of(model);
         const nb::gil_scoped_release released;
         return shared(build_from_memory(bytes, options, folder));
       },
@@ -352,4 +421,5 @@ NB_MODULE(_core, module) {
   bind_records(module);
   bind_engine(module);
   bind_functions(module);
+  bind_raw_memory(module);
 }

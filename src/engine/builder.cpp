@@ -314,12 +314,7 @@ Engine build(const std::filesystem::path& path, const Options& options) {
 
 Engine build_from_memory(std::span<const std::byte> model, const Options& options,
                          const std::filesystem::path& folder) {
-  onnx::Source source = onnx::open_source(folder / "<model in memory>", {model, nullptr});
-  if (folder.empty() && !source.external_files.empty()) {
-    throw argument_error("the model keeps weights in {}, but no folder was given",
-                         in_quotes(source.external_files[0].location))
-        .hint("name the folder that holds its external data");
-  }
+  onnx::Source source = engine::source_in_memory(model, folder);
   return engine::Builder({.origin = {.source = std::move(source)}}, options).build();
 }
 

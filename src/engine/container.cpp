@@ -2,7 +2,9 @@
 
 #include <algorithm>
 #include <array>
+#include <cstring>
 #include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "base/hash.h"
@@ -118,6 +120,26 @@ bool looks_like_engine(const Blob& content) {
   const size_t wrong = std::inner_product(start.begin(), start.end(), magic.begin(), size_t{0}, std::plus(),
                                           std::not_equal_to());
   return !start.empty() && wrong <= start.size() / 4;
+}
+
+HeadedContent split_json_header(const Blob& content) {
+  const std::string_view text = content.text();
+  uint32_t length = 0;
+  if (text.size() <= sizeof(length) || text[sizeof(length)] != '{') return {{}, content};
+  std::memcpy(&length, text.data(), sizeof(length));
+  const size_t end = sizeof(length) + length;
+  if (end >= text.size()) return {{}, content};
+  return {text.substr(sizeof(length), length), content.slice(end, text.size() - end)};
+}
+
+Blob json_header_of(std::string_view json) {
+  json = json.substr(0, json.find_last_not_of(" \t\r\n") + 1);
+  const size_t padded = round_up(sizeof(int32_t) + json.size(), block) - sizeof(int32_t);
+  if (!json.starts_with('{') || !json.ends_with('}') || !std::in_range<int32_t>(padded))
+    throw argument_error("an engine's header must be a JSON object of less than 2 GiB");
+  const auto length = std::bit_cast<std::array<char, sizeof(int32_t)>>(static_cast<int32_t>(padded));
+  return Blob::copy_of(fmt::format("{}{}{}", std::string_view(length.data(), length.size()), json,
+                                   std::string(padded - json.size(), ' ')));
 }
 
 std::vector<Blob> seal(std::vector<Blob> body, uint32_t version) {

@@ -3,6 +3,7 @@
 
 #include <span>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "base/bytes.h"
@@ -21,6 +22,16 @@ struct Section {
 
 /// Whether `content` starts as an engine file does, even a damaged one.
 bool looks_like_engine(const Blob& content);
+
+/// Ultralytics puts a 4-byte length and that much JSON in front of an engine.
+struct HeadedContent {
+  std::string_view json;  // Empty if there is no such header.
+  Blob rest;
+};
+
+HeadedContent split_json_header(const Blob& content);
+/// Spaces after the JSON keep the engine behind it aligned.
+Blob json_header_of(std::string_view json);
 
 /// `body` with the header that vouches for it in front.
 std::vector<Blob> seal(std::vector<Blob> body, uint32_t version = format_version);

@@ -51,14 +51,6 @@ std::string Engine::calibration_cache() const {
   return cache.is_invented() ? "" : cache.text;
 }
 
-void Engine::save(const std::filesystem::path& path) const {
-  std::optional<engine::StoredPlan> plan = state_->stored_plan;
-  ByteWriter writer;
-  if (!plan && std::ranges::all_of(state_->plans, [&](const auto& part) { return part->save(writer); }))
-    plan = {engine::Stamp::for_device(state_->backend->device()), state_->summary, writer.finish()};
-  engine::write_engine_file(path, state_->origin, plan);
-}
-
 Tensors Engine::run(const Tensors& inputs) const { return create_context().run(inputs); }
 
 Data Engine::run_data(const Data& inputs) const { return create_context().run_data(inputs); }

@@ -1,7 +1,6 @@
 #include "engine/engine_file.h"
 
-#include <cstring>
-
+#include "base/bulk_copy.h"
 #include "base/error.h"
 #include "base/file.h"
 #include "engine/container.h"
@@ -116,12 +115,13 @@ ModelFile read_engine(const fs::path& path, const Blob& content, const Reporter&
 }
 
 bool is_tensorrt_engine(std::string_view text) {
-  // Ultralytics puts a length and that much JSON in front.
-  if (uint32_t length = 0; text.size() > sizeof(length) && text[sizeof(length)] == '{') {
-    std::memcpy(&length, text.data(), sizeof(length));
-    if (length < text.size() - sizeof(length)) text.remove_prefix(sizeof(length) + length);
-  }
   return text.starts_with("ptrt") || text.starts_with("ftrt");
+}
+
+/// A JSON header of any length may have shifted the weights and the kernel binaries.
+Blob aligned(const Blob& content) {
+  const auto address = reinterpret_cast<uintptr_t>(content.bytes.data());
+  return address % alignof(std::max_align_t) == 0 ? content : bulk_copy_of(content);
 }
 
 [[noreturn]] void refuse_as_engine(const fs::path& path, const Blob& content) {
@@ -145,10 +145,15 @@ Stamp Stamp::for_device(const plan::Device& device) {
 bool Stamp::is_current() const { return release == version() && plan_format == current_plan_format; }
 
 ModelFile read_model_file(const fs::path& path, Accept accept, const Reporter& reporter) {
-  const Blob content = map_file(path);
+  return read_model_file(path, map_file(path), accept, reporter);
+}
+
+ModelFile read_model_file(const fs::path& path, const Blob& content, Accept accept,
+                          const Reporter& reporter) {
   try {
-    if (looks_like_engine(content)) return read_engine(path, content, reporter);
-    if (is_tensorrt_engine(content.text())) {
+    const Blob body = split_json_header(content).rest;
+    if (looks_like_engine(body)) return read_engine(path, aligned(body), reporter);
+    if (is_tensorrt_engine(body.text())) {
       throw file_error("this is a TensorRT engine, which only TensorRT can read")
           .hint("build a Camshaft engine from the ONNX model that it was made from");
     }
@@ -160,7 +165,17 @@ ModelFile read_model_file(const fs::path& path, Accept accept, const Reporter& r
   return {.origin = {.source = onnx::open_source(path, content)}};
 }
 
-void write_engine_file(const fs::path& path, const Origin& origin, const std::optional<StoredPlan>& plan) {
+onnx::Source source_in_memory(std::span<const std::byte> model, const fs::path& folder) {
+  onnx::Source source = onnx::open_source(folder / "<model in memory>", {model, nullptr});
+  if (folder.empty() && !source.external_files.empty()) {
+    throw argument_error("the model keeps weights in {}, but no folder was given",
+                         in_quotes(source.external_files[0].location))
+        .hint("name the folder that holds its external data");
+  }
+  return source;
+}
+
+std::vector<Blob> encode_engine_file(const Origin& origin, const std::optional<StoredPlan>& plan) {
   std::vector<Section> sections = {entries_section(options_section, origin.recipe.entries()),
                                    entries_section(metadata_section, origin.metadata),
                                    {std::string(model_section), {origin.source.model}}};
@@ -171,11 +186,11 @@ void write_engine_file(const fs::path& path, const Origin& origin, const std::op
     if (!plan->summary.wirings.empty()) sections.push_back(section_of(wiring_section, plan->summary.wirings));
     sections.push_back({std::string(backend_section), plan->backend_bytes});
   }
-  write_file_atomically(path, pack(sections));
+  return pack(sections);
 }
 
 }  // namespace camshaft::engine
 
 bool camshaft::is_engine_file(const std::filesystem::path& path) {
-  return engine::looks_like_engine(map_file(path));
+  return engine::looks_like_engine(engine::split_json_header(map_file(path)).rest);
 }

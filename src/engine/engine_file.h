@@ -51,8 +51,14 @@ enum class Accept : uint8_t { engine, engine_or_onnx };
 
 /// Maps the file and tells its kind by its content. If that is neither kind, the error says what it is.
 ModelFile read_model_file(const std::filesystem::path& path, Accept accept, const Reporter& reporter);
+/// The same for its content. `path` is for errors, and for finding a model's external data.
+ModelFile read_model_file(const std::filesystem::path& path, const Blob& content, Accept accept,
+                          const Reporter& reporter);
 
-void write_engine_file(const std::filesystem::path& path, const Origin& origin,
-                       const std::optional<StoredPlan>& plan);
+/// A serialised ONNX model, which is not copied, with its external data in `folder`.
+onnx::Source source_in_memory(std::span<const std::byte> model, const std::filesystem::path& folder);
+
+/// The whole file, in pieces that share the weights' bytes.
+std::vector<Blob> encode_engine_file(const Origin& origin, const std::optional<StoredPlan>& plan);
 
 }  // namespace camshaft::engine
