@@ -1,28 +1,14 @@
 #include "engine/node_names.h"
 
 #include <algorithm>
-#include <cctype>
 
+#include "base/spelling.h"
 #include "flow/variants.h"
 #include "ops/product_of.h"
 #include "passes/scheme.h"
 
 namespace camshaft::engine {
 namespace {
-
-/// The fewest edits that make `wanted` a part of `name`, whatever their case.
-size_t edits_to_find(std::string_view wanted, std::string_view name) {
-  std::vector<size_t> row(name.size() + 1);
-  for (const unsigned char letter : wanted) {
-    size_t diagonal = row[0]++;
-    for (size_t k = 0; k < name.size(); ++k) {
-      const bool differs = std::tolower(letter) != std::tolower(static_cast<unsigned char>(name[k]));
-      const size_t best = std::min({diagonal + (differs ? 1 : 0), row[k] + 1, row[k + 1] + 1});
-      diagonal = std::exchange(row[k + 1], best);
-    }
-  }
-  return std::ranges::min(row);
-}
 
 std::string names_like(std::string pattern, const std::set<std::string>& names) {
   constexpr size_t most_shown = 3;

@@ -1,7 +1,6 @@
 #include "plugin/library.h"
 
 #include <dlfcn.h>
-#include <link.h>
 
 #include <algorithm>
 #include <cstddef>
@@ -11,39 +10,12 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "base/text.h"
+#include "plugin/loader.h"
 
 namespace camshaft::plugin {
 namespace {
 
-/// The loader maps a library without looking at its length, and would crash on one that was cut short.
-void check_is_whole(std::string_view content) {
-  if (!content.starts_with(ELFMAG))
-    throw file_error("this is not a shared library").hint("give the .so file that the plugin's build made");
-  const auto require_bytes = [&](size_t offset, size_t count) {
-    if (offset > content.size() || count > content.size() - offset)
-      throw file_error("this library is cut short").hint("copy or build it again");
-  };
-  const auto read = [&](auto& record, size_t offset) {
-    require_bytes(offset, sizeof(record));
-    std::memcpy(&record, content.data() + offset, sizeof(record));
-  };
-  ElfW(Ehdr) header;
-  read(header, 0);
-  if (header.e_phentsize != sizeof(ElfW(Phdr))) return;  // For another machine, as the loader will say.
-  for (size_t k = 0; k < header.e_phnum; ++k) {
-    ElfW(Phdr) part;
-    read(part, header.e_phoff + k * sizeof(part));
-    require_bytes(part.p_offset, part.p_filesz);
-  }
-}
-
-const CamshaftPlugin& declaration_in(const std::filesystem::path& path) {
-  // It stays loaded: the CUDA runtime inside it, for one, would not survive being unloaded.
-  void* const handle = dlopen(std::filesystem::absolute(path).c_str(), RTLD_NOW | RTLD_LOCAL);
-  if (handle == nullptr) {
-    throw file_error("it cannot be loaded: {}", dlerror())  // NOLINT(concurrency-mt-unsafe): kept per thread.
-        .hint("`ldd -r` lists the libraries and symbols that it lacks");
-  }
+const CamshaftPlugin& declaration_in(void* handle) {
   const auto entry = reinterpret_cast<decltype(&camshaft_plugin)>(dlsym(handle, "camshaft_plugin"));
   if (entry == nullptr) {
     throw file_error("this library is no Camshaft plugin: it does not export camshaft_plugin")
@@ -93,9 +65,9 @@ std::vector<Provided> load_library(const std::filesystem::path& path) {
   }
   const Blob content = map_file(path);
   try {
-    check_is_whole(content.text());
     constexpr size_t first_size = offsetof(CamshaftPlugin, operators) + sizeof(void*);
-    const CamshaftPlugin plugin = known_part_of(declaration_in(path), first_size, "CamshaftPlugin");
+    const CamshaftPlugin plugin =
+        known_part_of(declaration_in(open_library(path, content)), first_size, "CamshaftPlugin");
     if (plugin.operator_count == 0 || plugin.operators == nullptr)
       throw file_error("it provides no operators");
     std::vector<Provided> operators;

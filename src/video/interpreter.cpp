@@ -1,0 +1,182 @@
+#include "video/interpreter.h"
+
+#include "base/text.h"
+#include "cpu/threads.h"
+#include "video/cluster.h"
+#include "video/custom_parser.h"
+#include "video/setting.h"
+
+namespace camshaft::video {
+namespace {
+
+/// A detector's file has a class on each line and a classifier's an attribute, but people mix the two forms
+/// up.
+std::vector<std::vector<std::string>> labels_by_attribute(const Config& config, size_t output_count) {
+  const auto& lines = config.labels;
+  const bool has_class_on_each_line =
+      config.network_type == NetworkType::detector
+          ? lines.size() > 1
+          : output_count == 1 &&
+                std::ranges::all_of(lines, [](const auto& fields) { return fields.size() <= 1; });
+  if (!has_class_on_each_line) return lines;
+  std::vector<std::string> classes;
+  for (const std::vector<std::string>& fields : lines) classes.push_back(fields.empty() ? "" : fields[0]);
+  return {classes};
+}
+
+void check_outputs(const DecoderSetup& setup, const Reporter& reporter) {
+  for (const Port& port : setup.outputs) {
+    if (port.is_sequence || port.is_optional)
+      throw model_error("output {} is {}, not a tensor", in_quotes(port.name), describe(port))
+          .within(place_of(setup.config, "onnx-file"));
+  }
+  for (const std::string& name : setup.config.output_names) {
+    if (std::ranges::count(setup.outputs, name, &Port::name) == 0)
+      reporter.warn("{}: the model has no output {}", place_of(setup.config, "output-blob-names"),
+                    in_quotes(name));
+  }
+}
+
+}  // namespace
+
+Interpreter::Interpreter(const DecoderSetup& setup, void* custom_parser, int threads,
+                         const Reporter& reporter)
+    : config_(setup.config),
+      ports_(setup.outputs.begin(), setup.outputs.end()),
+      labels_(labels_by_attribute(config_, ports_.size())),
+      threads_(custom_parser != nullptr ? 1 : threads) {
+  check_outputs(setup, reporter);
+  if (config_.network_type == NetworkType::detector) {
+    decode_boxes_ = custom_parser != nullptr ? custom_box_decoder(custom_parser, setup)
+                                             : make_box_decoder(setup, reporter);
+  } else if (config_.network_type == NetworkType::classifier) {
+    decode_classes_ =
+        custom_parser != nullptr ? custom_class_decoder(custom_parser, setup) : make_class_decoder(setup);
+  }
+}
+
+void Interpreter::add_findings(std::span<const Crop> crops, const Outputs& batch, int64_t rows) {
+  std::vector<Outputs> outputs;
+  for (size_t k = 0; k < crops.size(); ++k)
+    outputs.push_back(outputs_of(batch, static_cast<int64_t>(k), rows));
+  if (decode_boxes_) add_detections(crops, outputs);
+  for (size_t k = 0; k < crops.size(); ++k) {
+    if (decode_classes_) add_classifications(crops[k], outputs[k]);
+    if (config_.output_tensors || config_.network_type == NetworkType::raw)
+      add_raw_outputs(crops[k], outputs[k]);
+  }
+}
+
+Outputs Interpreter::outputs_of(const Outputs& batch, int64_t row, int64_t rows) const {
+  Outputs outputs;
+  for (const Tensor& whole : batch) {
+    const Port& port = ports_[outputs.size()];
+    const std::vector<int64_t>& shape = whole.shape();
+    if (!shape.empty() && shape[0] == rows) {
+      outputs.push_back(Tensor::borrow(whole.dtype(), {shape.begin() + 1, shape.end()},
+                                       whole.data() + whole.bytes() / rows * row));
+    } else if (rows == 1) {
+      outputs.push_back(whole);
+    } else {
+      throw model_error("output {} is {} for a batch of {}, so it cannot be shared out", in_quotes(port.name),
+                        describe(whole), rows)
+          .within(place_of(config_, "batch-size"))
+          .hint("set batch-size=1, or export the model with the batch as each output's first axis");
+    }
+  }
+  return outputs;
+}
+
+void Interpreter::add_detections(std::span<const Crop> crops, std::span<const Outputs> outputs) {
+  // Threads spin for a while after their work, so they are woken only for about a fifth of a millisecond's.
+  constexpr size_t cycles_per_candidate = 200;
+  constexpr size_t cycles_worth_sharing = 600'000;
+  const size_t cycles = cycles_per_candidate * recent_candidates_ + crops.size() * outputs[0][0].size();
+
+  struct Result {
+    size_t candidates = 0;
+    std::vector<Object> objects;
+    std::exception_ptr failure;
+  };
+  std::vector<Result> results(crops.size());
+  cpu::share_out(cycles > cycles_worth_sharing ? threads_ : 1, std::ssize(crops),
+                 [&](cpu::Range share, int /*thread*/) {
+                   for (int64_t k = share.begin; k < share.end; ++k) {
+                     try {
+                       std::vector<Candidate> boxes = decode_boxes_(outputs[k]);
+                       results[k].candidates = boxes.size();
+                       cluster(boxes, config_);
+                       results[k].objects = objects_of(crops[k], boxes);
+                     } catch (...) {
+                       results[k].failure = std::current_exception();
+                     }
+                   }
+                 });
+
+  recent_candidates_ = 0;
+  for (size_t k = 0; k < crops.size(); ++k) {
+    if (results[k].failure) std::rethrow_exception(results[k].failure);
+    recent_candidates_ += results[k].candidates;
+    std::vector<Object>& objects = crops[k].findings->objects;
+    if (objects.empty()) {
+      objects = std::move(results[k].objects);
+    } else {
+      std::ranges::move(results[k].objects, std::back_inserter(objects));
+    }
+  }
+}
+
+std::vector<Object> Interpreter::objects_of(const Crop& crop, std::span<const Candidate> boxes) const {
+  std::vector<Object> objects;
+  objects.reserve(boxes.size());
+  for (const Candidate& candidate : boxes) {
+    const ClassAttributes& attributes = config_.attributes_of(candidate.class_id);
+    const std::optional<Box> box = crop.box_in_frame(candidate);
+    if (!box || !admits(attributes.detected, *box) ||
+        box->top < static_cast<float>(attributes.roi_top_offset))
+      continue;
+    const auto lowest = static_cast<float>(crop.frame.height - attributes.roi_bottom_offset);
+    if (attributes.roi_bottom_offset > 0 && box->top + box->height > lowest) continue;
+    objects.push_back({.stage_id = config_.unique_id,
+                       .class_id = candidate.class_id,
+                       .confidence = candidate.score,
+                       .box = *box,
+                       .label = label_of(0, candidate.class_id),
+                       .parent = crop.object,
+                       .border_color = attributes.border_color,
+                       .background_color = attributes.background_color});
+  }
+  return objects;
+}
+
+void Interpreter::add_classifications(const Crop& crop, const Outputs& outputs) const {
+  std::vector<Classification> found = decode_classes_(outputs);
+  if (found.empty()) return;
+  std::vector<Object>& objects = crop.findings->objects;
+  if (!crop.object) objects.push_back({.stage_id = config_.unique_id, .box = crop.bounds});
+  Object& object = objects.at(crop.object.value_or(objects.size() - 1));
+  for (Classification& classification : found) {
+    classification.stage_id = config_.unique_id;
+    if (classification.label.empty())
+      classification.label = label_of(classification.attribute, classification.class_id);
+    object.classifications.push_back(std::move(classification));
+  }
+}
+
+void Interpreter::add_raw_outputs(const Crop& crop, const Outputs& outputs) const {
+  RawOutputs raw = {.stage_id = config_.unique_id};
+  for (size_t port = 0; port < outputs.size(); ++port) {
+    Tensor copy(outputs[port].dtype(), outputs[port].shape());
+    std::copy_n(outputs[port].data(), copy.bytes(), copy.data());
+    raw.tensors[ports_[port].name] = std::move(copy);
+  }
+  (crop.object ? crop.findings->objects.at(*crop.object).raw : crop.findings->raw).push_back(std::move(raw));
+}
+
+std::string Interpreter::label_of(int attribute, int class_id) const {
+  const auto line = static_cast<size_t>(attribute);
+  const auto field = static_cast<size_t>(class_id);
+  return line < labels_.size() && field < labels_[line].size() ? labels_[line][field] : "";
+}
+
+}  // namespace camshaft::video
