@@ -12,6 +12,7 @@ def _become(name: str) -> NoReturn:
     # Python ignores these, and the program would inherit that.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
+    os.environ.setdefault("CAMSHAFT_PYTHON", sys.executable)  # For `camshaft serve`.
     os.execv(program, sys.argv)
 
 
