@@ -11,6 +11,7 @@
 #   make format   Format the C++ and the Python.
 #   make bench    Check and time the zoo, as in: make bench OPTIONS="--device cpu resnet50"
 #   make serve-setup  Install Ray and build the Python package, for build/bin/camshaft serve.
+#   make video-bench  Time trafficcam on the GPU, from NV12 frames to boxes.
 #   make serve-bench  Measure what batching gains a server.
 #   make manual   Rewrite the tables of docs/operators.md from the code.
 #   make clean    Delete what the compiler made.
@@ -48,9 +49,9 @@ export CAMSHAFT := $(abspath $(BUILD))/bin/camshaft
 
 CONFIGURE := cmake --preset $(PRESET) -B $(BUILD) --log-level=WARNING
 CONFIGURE_ALL := $(CONFIGURE) -DCAMSHAFT_TESTS=ON -DCAMSHAFT_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python3)"
-CPP_FILES := find cli examples include python src tests -regextype egrep -regex '.*\.(c|cpp|cu|cuh|h)' -print0
+CPP_FILES := find bench cli examples include python src tests -regextype egrep -regex '.*\.(c|cpp|cu|cuh|h)' -print0
 
-.PHONY: all install demo test lint format manual bench bench-setup clean help
+.PHONY: all install demo test lint format manual bench video-bench bench-setup clean help
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
 .PHONY: wheel wheel-test aarch64 aarch64-test
 .PHONY: serve-setup serve-test serve-bench
@@ -129,6 +130,13 @@ manual:
 
 bench: all bench-setup
 	PATH="$$PWD/.venv/bench/bin:$$PATH" python3 bench/run.py --camshaft "$$CAMSHAFT" $(OPTIONS)
+
+video-bench: bench-setup
+	@scripts/setup.sh test
+	$(CONFIGURE_ALL)
+	cmake --build $(BUILD) -j $(JOBS) --target video_bench
+	test -f $(BUILD)/zoo/trafficcam/model.onnx || .venv/bench/bin/python3 bench/export.py $(BUILD)/zoo trafficcam
+	$(BUILD)/bin/video_bench tests/data/cases/nvinfer/config.txt $(BUILD)/zoo/trafficcam/model.onnx
 
 bench-setup:
 	@scripts/setup.sh bench

@@ -25,7 +25,7 @@ function(camshaft_test name)
 endfunction()
 
 add_subdirectory(standin)
-foreach(folder base ir ops onnx passes plan cpu cuda engine stress fuzz)
+foreach(folder base ir ops onnx passes plan cpu cuda engine video stress fuzz)
   add_subdirectory(${folder})
 endforeach()
 
