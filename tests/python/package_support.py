@@ -1,5 +1,6 @@
 """Small models for the Python package's tests, written in ONNX's own syntax."""
 
+import ctypes
 import os
 import subprocess
 import sys
@@ -32,6 +33,24 @@ COUNT = """count (int64 trips, float[1] start) => (float[1] total) {
         next = Add(sum, one)
     }>
 }"""
+
+
+class Driver:
+    def __init__(self):
+        self.library = ctypes.CDLL(os.environ.get("CAMSHAFT_CUDA_DRIVER", "libcuda.so.1"))
+        self.call("cuCtxPushCurrent_v2", self.make("cuDevicePrimaryCtxRetain", 0))
+
+    def call(self, name, *arguments):
+        words = [ctypes.c_uint64(word) if isinstance(word, int) else word for word in arguments]
+        assert getattr(self.library, name)(*words) == 0, name
+
+    def make(self, name, *arguments):
+        made = ctypes.c_uint64()
+        self.call(name, ctypes.byref(made), *arguments)
+        return made.value
+
+    def stream(self):
+        return self.make("cuStreamCreate", 1)
 
 
 def parse(graph):

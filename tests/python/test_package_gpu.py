@@ -1,7 +1,6 @@
 """GPU tensors through DLPack. Where there is no GPU, those that need no PyTorch run on the stand-in."""
 
 import ctypes
-import os
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -10,29 +9,22 @@ from numpy.testing import assert_array_equal
 
 import camshaft
 import camshaft.backend
-from package_support import AFFINE, COUNT, HAS_GPU, ON_STANDIN, cast, engine_of, needs_gpu, parse, python
+from package_support import (
+    AFFINE,
+    COUNT,
+    HAS_GPU,
+    ON_STANDIN,
+    Driver,
+    cast,
+    engine_of,
+    needs_gpu,
+    parse,
+    python,
+)
 from support import random_array
 
 X, B = random_array((4, 3)), random_array(3, seed=1)
 DEFAULT_STREAM = 1
-
-
-class Driver:
-    def __init__(self):
-        self.library = ctypes.CDLL(os.environ.get("CAMSHAFT_CUDA_DRIVER", "libcuda.so.1"))
-        self.call("cuCtxPushCurrent_v2", self.make("cuDevicePrimaryCtxRetain", 0))
-
-    def call(self, name, *arguments):
-        words = [ctypes.c_uint64(word) if isinstance(word, int) else word for word in arguments]
-        assert getattr(self.library, name)(*words) == 0, name
-
-    def make(self, name, *arguments):
-        made = ctypes.c_uint64()
-        self.call(name, ctypes.byref(made), *arguments)
-        return made.value
-
-    def stream(self):
-        return self.make("cuStreamCreate", 1)
 
 
 class Header(ctypes.Structure):
