@@ -46,7 +46,15 @@ Without --calib, INT8 and FP8 are timed with invented scales.)";
 constexpr std::string_view check_examples = R"(
   camshaft check model.onnx --precision fp16
   camshaft check model.engine --input photo.jpg
-  camshaft check model.onnx --data test_data_set_0 --data test_data_set_1)";
+  camshaft check model.onnx --precision fp16 --input x.npy --reduce small.onnx
+  camshaft check model.onnx --data test_data_set_0 --data test_data_set_1
+
+If an output fails, check names the first step at fault, and tries options until some cure it.)";
+
+constexpr std::string_view sanitize_examples = R"(
+  camshaft sanitize model.onnx -o clean.onnx
+  camshaft sanitize model.onnx -o fixed.onnx --shape images=1x3x640x640
+  camshaft sanitize model.onnx -o part.onnx --from /stem/Relu_output_0 --to /neck/Add_output_0)";
 
 constexpr std::string_view inspect_examples = R"(
   camshaft inspect model.engine
@@ -151,6 +159,11 @@ class OptionGroup {
   std::string heading_;
 };
 
+void add_plugin_option(OptionGroup& group, Options& options) {
+  group.repeated("--plugin", "LIBRARY", "A shared library that provides operators; repeat for more",
+                 [&](const std::string& text) { options.plugins.emplace_back(text); });
+}
+
 void add_engine_options(CLI::App& command, Arguments& arguments) {
   Options& options = arguments.options;
   OptionGroup group(command, "Engine");
@@ -169,8 +182,7 @@ void add_engine_options(CLI::App& command, Arguments& arguments) {
       ->check(CLI::Range(0, 4096).description(""))
       ->type_name("N")
       ->group("Engine");
-  group.repeated("--plugin", "LIBRARY", "A shared library that provides operators; repeat for more",
-                 [&](const std::string& text) { options.plugins.emplace_back(text); });
+  add_plugin_option(group, options);
   group.option("--kernels", "FAMILY", "The newest GPU kernels to use: wgmma, mma or plain",
                [&](const std::string& text) { options.newest_kernels = parse_kernel_family(text); });
   group.option("--architecture", "sm_NN",
@@ -248,6 +260,7 @@ class Grammar {
     add_bench();
     add_check();
     add_inspect();
+    add_sanitize();
     // Only listed: its words never come here.
     app.add_subcommand("serve", "Serve a model over HTTP, on Ray Serve")->group("Commands");
   }
@@ -299,6 +312,11 @@ class Grammar {
         "--tolerance", "X",
         "The largest relative error; by default 1e-4 in FP32, 5e-3 in FP16 and 0.1 if calibrated",
         [this](const std::string& text) { arguments_.tolerance = parse_number_within(text, 0, 1); });
+    own(command).path("--reduce", "FILE",
+                      "Write the smallest ONNX model that still fails, and its inputs beside it",
+                      arguments_.reduced);
+    own(command).flag("--no-diagnosis", "Compare the outputs only; look for no step at fault and no cure",
+                      [this] { arguments_.diagnoses = false; });
     add_json(command);
   }
 
@@ -310,11 +328,36 @@ class Grammar {
     add_json(command);
   }
 
-  CLI::App& add_command(Command which, const std::string& name, const std::string& summary,
-                        std::string_view usage) {
+  void add_sanitize() {
+    CLI::App& command =
+        add_plain_command(Command::sanitize, "sanitize",
+                          "Fold constants, fix shapes or cut out a part, as ONNX", sanitize_examples);
+    Surgery& surgery = arguments_.surgery;
+    OptionGroup group = own(command);
+    group.path("-o,--output", "FILE", "The ONNX file to write", arguments_.output)->required();
+    group.repeated("--shape", "NAME=SIZES", "Fix an input's open sizes, as in 1x3x224x224",
+                   [this](const std::string& text) { arguments_.shapes.push_back(parse_shape(text)); });
+    group.repeated("--from", "TENSOR", "Begin at this tensor, which becomes an input; repeat for more",
+                   [&](const std::string& text) { surgery.from.push_back(text); });
+    group.repeated("--to", "TENSOR", "End at this tensor, which becomes an output; repeat for more",
+                   [&](const std::string& text) { surgery.to.push_back(text); });
+    group.flag("--no-fold", "Leave what is constant as nodes", [&] { surgery.folds_constants = false; });
+    add_plugin_option(group, arguments_.options);
+    add_message_options(command, arguments_);
+  }
+
+  CLI::App& add_plain_command(Command which, const std::string& name, const std::string& summary,
+                              std::string_view usage) {
     CLI::App& command = *app_.add_subcommand(name, summary)->group("Commands")->footer(examples(usage));
     command.callback([this, which] { arguments_.command = which; });
     own(command).path("MODEL", "", "An ONNX file or an engine", arguments_.model)->required();
+    return command;
+  }
+
+  /// One that makes an engine of its model.
+  CLI::App& add_command(Command which, const std::string& name, const std::string& summary,
+                        std::string_view usage) {
+    CLI::App& command = add_plain_command(which, name, summary, usage);
     add_engine_options(command, arguments_);
     add_quantization_options(command, arguments_.options);
     add_picture_options(command, arguments_.options.calibration.pictures);
@@ -366,9 +409,10 @@ std::variant<Arguments, ExitStatus> parse_arguments(int count, const char* const
     return ExitStatus::success;
   } catch (const CLI::ParseError& error) {
     if (!app.get_subcommands().empty()) return complain(app, error.what());
-    return complain(app,
-                    fmt::format("{} is not a command: begin with build, run, bench, check, inspect or serve",
-                                in_quotes(words[1])));
+    return complain(
+        app,
+        fmt::format("{} is not a command: begin with build, run, bench, check, inspect, sanitize or serve",
+                    in_quotes(words[1])));
   }
   return arguments;
 }

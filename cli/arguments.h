@@ -8,13 +8,14 @@
 #include <vector>
 
 #include "camshaft/options.h"
+#include "camshaft/sanitize.h"
 #include "console.h"
 
 namespace camshaft::cli {
 
 enum class ExitStatus : uint8_t { success = 0, failure = 1, wrong_usage = 2 };
 
-enum class Command : uint8_t { build, run, bench, check, inspect };
+enum class Command : uint8_t { build, run, bench, check, inspect, sanitize };
 
 /// One `--shape`. The name is as typed, and may be missing.
 struct ShapeArgument {
@@ -37,6 +38,10 @@ struct Arguments {
 
   std::vector<std::filesystem::path> data;
   std::optional<double> tolerance;
+  bool diagnoses = true;
+  std::filesystem::path reduced;
+
+  Surgery surgery;
 
   double seconds = 1;
   bool json = false;

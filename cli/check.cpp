@@ -1,9 +1,11 @@
 #include <algorithm>
 #include <cmath>
+#include <cstdio>
 #include <optional>
 
 #include "commands.h"
 #include "compare.h"
+#include "investigation.h"
 #include "json.h"
 #include "model.h"
 #include "tensor_file.h"
@@ -56,36 +58,6 @@ std::vector<DataSet> list_data_sets(const std::vector<fs::path>& folders) {
   return sets;
 }
 
-bool multiplies_in_8_bits(const StepInfo& step) {
-  return (step.operation == "Conv" || step.operation == "MatMul") &&
-         (step.precision == "int8" || step.precision == "fp8");
-}
-
-/// A model's own quantisation is part of what is expected, so only a calibrated engine may stray further.
-enum class Quantization : uint8_t { none, own, calibrated };
-
-Quantization quantization_of(const Engine& engine) {
-  if (std::ranges::none_of(engine.steps(), multiplies_in_8_bits)) return Quantization::none;
-  return engine.calibration_cache().empty() ? Quantization::own : Quantization::calibrated;
-}
-
-/// The engine's own precision, or that of a layer which was set to fewer digits.
-Precision coarsest_precision(const Engine& engine) {
-  Precision coarsest = engine.precision();
-  for (const StepInfo& step : engine.steps()) {
-    if (step.note.empty()) continue;
-    if (step.precision == name_of(Precision::bf16)) return Precision::bf16;
-    if (step.precision == name_of(Precision::fp16) && coarsest == Precision::fp32) coarsest = Precision::fp16;
-  }
-  return coarsest;
-}
-
-double default_tolerance(Precision precision, Quantization quantization, DType dtype) {
-  if (quantization == Quantization::calibrated) return 1e-1;
-  if (precision == Precision::bf16 || dtype == DType::bf16) return 4e-2;  // Three bits fewer than FP16.
-  return precision != Precision::fp32 || dtype == DType::f16 ? 5e-3 : 1e-4;
-}
-
 /// Why a sound 8-bit engine may miss the default tolerance.
 std::string_view excuse_for(Quantization quantization) {
   switch (quantization) {
@@ -103,7 +75,6 @@ class Checker {
   Checker(const Engine& engine, const Arguments& arguments)
       : engine_(engine),
         context_(engine.create_context()),
-        precision_(coarsest_precision(engine)),
         quantization_(quantization_of(engine)),
         arguments_(arguments) {}
 
@@ -111,12 +82,12 @@ class Checker {
     const Data results = context_.run_data(inputs);
     std::optional<Data> again;
     for (const Port& port : engine_.outputs()) {
-      const double tolerance =
-          arguments_.tolerance.value_or(default_tolerance(precision_, quantization_, port.dtype));
-      Comparison& comparison =
-          comparisons_.emplace_back(compare(results.at(port.name), expected.at(port.name), tolerance));
-      comparison.output = port.name;
-      comparison.against = against;
+      const double tolerance = arguments_.tolerance.value_or(default_tolerance(engine_, port.dtype));
+      Comparison& comparison = comparisons_.emplace_back(
+          Comparison{compare(results.at(port.name), expected.at(port.name), tolerance), port.name, against});
+      // A case that fails outranks one that only has NaN or infinity.
+      if (comparison.passed() ? comparison.equal_specials > 0 && !odd_ : !odd_ || !odd_->fails)
+        odd_ = {{inputs, expected, arguments_.tolerance}, against, !comparison.passed()};
       if (comparison.passed()) continue;
       if (!arguments_.tolerance && is_float(port.dtype) && comparison.error > tolerance)
         comparison.fault += excuse_for(quantization_);
@@ -145,17 +116,36 @@ class Checker {
     at_place(printable(set.folder.string()), [&] { check(inputs, expected, set.folder.string()); });
   }
 
-  [[nodiscard]] ExitStatus report() const {
-    if (arguments_.json) {
-      print_check_json(engine_, comparisons_);
-    } else {
-      print_text();
+  [[nodiscard]] ExitStatus report(Console& console) const {
+    if (!arguments_.json) print_comparisons();
+    std::fflush(stdout);  // What follows may take a while.
+    Investigation investigation;
+    if (odd_) {
+      investigation = investigate(engine_, odd_->test, odd_->fails, arguments_, console);
+      investigation.against = odd_->against;
     }
-    return failure_count(comparisons_) == 0 ? ExitStatus::success : ExitStatus::failure;
+    const size_t failures = failure_count(comparisons_);
+    if (failures == 0 && !arguments_.reduced.empty())
+      console.log(Severity::info, "no output fails, so there is nothing to reduce");
+    if (arguments_.json) {
+      print_check_json(engine_, comparisons_, investigation);
+    } else {
+      print_investigation(investigation);
+      fmt::print("{}: {} of {} within bounds on {}\n", failures == 0 ? "passed" : "FAILED",
+                 comparisons_.size() - failures, counted(comparisons_.size(), "output"),
+                 describe_target(engine_));
+    }
+    return failures == 0 ? ExitStatus::success : ExitStatus::failure;
   }
 
  private:
-  void print_text() const {
+  struct OddCase {
+    Case test;
+    std::string against;
+    bool fails = false;
+  };
+
+  void print_comparisons() const {
     const auto figure = [](double value) { return std::isnan(value) ? "-" : fmt::format("{:.2e}", value); };
     std::vector<std::vector<std::string>> rows = {
         {"against", "output", "error", "largest difference", "result"}};
@@ -164,25 +154,21 @@ class Checker {
                       figure(each.largest_difference), each.passed() ? "ok" : "FAILED: " + each.fault});
     }
     print_table(rows);
-    const size_t failures = failure_count(comparisons_);
-    fmt::print("{}: {} of {} within bounds on {}\n", failures == 0 ? "passed" : "FAILED",
-               comparisons_.size() - failures, counted(comparisons_.size(), "output"),
-               describe_target(engine_));
   }
 
   Engine engine_;
   Context context_;
-  Precision precision_;
   Quantization quantization_;
   const Arguments& arguments_;
   std::vector<Comparison> comparisons_;
+  std::optional<OddCase> odd_;  // The first that calls for a closer look.
 };
 
 ExitStatus check_against_data(const Arguments& arguments, Console& console) {
   const std::vector<DataSet> sets = list_data_sets(arguments.data);
   Checker checker(open_model(arguments, options_for(arguments, console), console).engine, arguments);
   for (const DataSet& set : sets) checker.check(set);
-  return checker.report();
+  return checker.report(console);
 }
 
 ExitStatus check_against_reference(const Arguments& arguments, Console& console) {
@@ -192,12 +178,13 @@ ExitStatus check_against_reference(const Arguments& arguments, Console& console)
       run_reference_data(arguments.model, model.inputs, console.attached(arguments.options));
   console.clear_bar();
   checker.check(model.inputs, expected, "reference");
-  return checker.report();
+  return checker.report(console);
 }
 
 }  // namespace
 
 ExitStatus check_command(const Arguments& arguments, Console& console) {
+  require_safe_reduction(arguments);
   return arguments.data.empty() ? check_against_reference(arguments, console)
                                 : check_against_data(arguments, console);
 }

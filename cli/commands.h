@@ -1,4 +1,4 @@
-// The five commands. Each prints its results to stdout, and throws `Error` when it cannot finish.
+// The commands. Each prints its results to stdout, and throws `Error` when it cannot finish.
 #pragma once
 
 #include "arguments.h"
@@ -11,5 +11,6 @@ ExitStatus run_command(const Arguments& arguments, Console& console);
 ExitStatus bench_command(const Arguments& arguments, Console& console);
 ExitStatus check_command(const Arguments& arguments, Console& console);
 ExitStatus inspect_command(const Arguments& arguments, Console& console);
+ExitStatus sanitize_command(const Arguments& arguments, Console& console);
 
 }  // namespace camshaft::cli

@@ -148,6 +148,44 @@ Json dataflow_json(const Dataflow& dataflow) {
   return {{"steps", steps}, {"outputs", outputs}, {"allocations", allocations}, {"groups", groups}};
 }
 
+Json suspect_json(const Suspect& suspect) {
+  const StepInfo& step = suspect.step;
+  return {{"kind", kind_name(suspect.kind)},
+          {"step", suspect.number ? Json(*suspect.number) : Json()},
+          {"nodes", step.nodes},
+          {"operation", step.operation},
+          {"output", step.output},
+          {"tactic", step.tactic},
+          {"precision", step.precision},
+          {"tensor", suspect.tensor},
+          {"finding", suspect.finding}};
+}
+
+Json diagnosis_json(const Investigation& investigation) {
+  const auto& [suspect, cure, notes, step_errors] = investigation.diagnosis;
+  if (!suspect && notes.empty()) return {};
+  Json errors = Json::array();
+  for (const std::optional<double>& error : step_errors) errors.push_back(number_or_null(error));
+  return {{"against", investigation.against},
+          {"suspect", suspect ? suspect_json(*suspect) : Json()},
+          {"cure", cure ? Json{{"options", words_for(cure->options)}, {"error", cure->error}} : Json()},
+          {"notes", notes},
+          {"step_errors", errors}};
+}
+
+Json reduced_json(const Investigation& investigation) {
+  const std::optional<Reduced>& reduced = investigation.reduced;
+  if (!reduced) return {};
+  return {{"model", investigation.reduced_model.string()},
+          {"data", reduced_data_folder(investigation.reduced_model).string()},
+          {"nodes", reduced->nodes},
+          {"nodes_before", reduced->nodes_before},
+          {"builds", reduced->builds},
+          {"stopped", reduced->was_stopped},
+          {"fault", reduced->fault},
+          {"command", investigation.repeat}};
+}
+
 }  // namespace
 
 void print_bench_json(const Model& model, const Timing& timing, const Roofline& roofline) {
@@ -172,7 +210,8 @@ void print_inspect_json(const Engine& engine, const std::vector<double>& step_ms
   print_json(json);
 }
 
-void print_check_json(const Engine& engine, const std::vector<Comparison>& comparisons) {
+void print_check_json(const Engine& engine, const std::vector<Comparison>& comparisons,
+                      const Investigation& investigation) {
   Json json = {{"passed", failure_count(comparisons) == 0}};
   json.update(target_json(engine));
   json["outputs"] = Json::array();
@@ -185,6 +224,8 @@ void print_check_json(const Engine& engine, const std::vector<Comparison>& compa
                                {"tolerance", comparison.tolerance},
                                {"fault", comparison.passed() ? Json() : Json(comparison.fault)}});
   }
+  json["diagnosis"] = diagnosis_json(investigation);
+  json["reduced"] = reduced_json(investigation);
   print_json(json);
 }
 

@@ -19,6 +19,7 @@ ExitStatus dispatch(const Arguments& arguments) {
     case Command::bench: return bench_command(arguments, console);
     case Command::check: return check_command(arguments, console);
     case Command::inspect: return inspect_command(arguments, console);
+    case Command::sanitize: return sanitize_command(arguments, console);
   }
   return ExitStatus::wrong_usage;
 }

@@ -55,12 +55,6 @@ std::string in_milliseconds(double milliseconds) {
   return fmt::format("{:.{}f} ms", milliseconds, decimals);
 }
 
-std::string describe_datum(const Datum& datum) {
-  if (const auto* tensor = std::get_if<Tensor>(&datum)) return describe(*tensor);
-  const auto* sequence = std::get_if<Sequence>(&datum);
-  return sequence != nullptr ? "a sequence of " + counted(sequence->size(), "tensor") : "nothing";
-}
-
 std::string describe_target(const Engine& engine) {
   return fmt::format("{} ({}), {}", printable(engine.device()), printable(engine.device_name()),
                      name_of(engine.precision()));

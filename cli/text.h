@@ -9,6 +9,7 @@
 #include <utility>
 #include <vector>
 
+#include "camshaft/comparison.h"
 #include "camshaft/engine.h"
 #include "camshaft/error.h"
 
@@ -47,8 +48,6 @@ std::string counted(size_t count, std::string_view noun);
 std::string in_mebibytes(size_t bytes);
 /// Three or four significant digits, such as "0.0312 ms" or "57.3 ms".
 std::string in_milliseconds(double milliseconds);
-/// For example "f32[2,3]", "a sequence of 4 tensors" or "nothing".
-std::string describe_datum(const Datum& datum);
 /// For example "cuda:0 (NVIDIA H100 80GB HBM3), fp16".
 std::string describe_target(const Engine& engine);
 

@@ -1,4 +1,6 @@
 // What can be had from a file without compiling it.
+#include "engine/reference.h"
+
 #include <algorithm>
 
 #include "base/error.h"
@@ -84,8 +86,12 @@ Tensors run_reference(const std::filesystem::path& path, const Tensors& inputs, 
 }
 
 Data run_reference_data(const std::filesystem::path& path, const Data& inputs, const Options& options) {
+  return engine::reference_outputs(source_in(path, Reporter(options)), inputs, options);
+}
+
+Data engine::reference_outputs(const onnx::Source& source, const Data& inputs, const Options& options) {
   const Reporter reporter(options);
-  onnx::Imported imported = import_for(inputs, source_in(path, reporter), options, reporter);
+  onnx::Imported imported = import_for(inputs, source, options, reporter);
   if (!imported.program) return evaluate_graph(imported.graph, inputs, reporter);
   return evaluate_program(*std::move(imported.program), std::move(imported.interface), inputs, reporter);
 }

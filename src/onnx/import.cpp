@@ -4,7 +4,9 @@
 #include <unordered_set>
 
 #include "onnx/importer.h"
+#include "onnx/node_order.h"
 #include "onnx/open_sizes.h"
+#include "onnx/survey.h"
 #include "onnx/tensor_data.h"
 
 namespace camshaft::onnx {
@@ -12,15 +14,6 @@ namespace {
 
 using flow::Type;
 using Ranges = std::map<std::string, ShapeRange>;
-
-/// An input that has an initializer is a constant.
-std::vector<ValueInfo> true_inputs(const GraphProto& graph) {
-  std::unordered_set<std::string_view> constants;
-  for (const TensorProto& tensor : graph.initializers) constants.insert(tensor.name);
-  std::vector<ValueInfo> inputs = graph.inputs;
-  std::erase_if(inputs, [&](const ValueInfo& input) { return constants.contains(input.name); });
-  return inputs;
-}
 
 struct Inputs {
   flow::Interface interface;
@@ -117,6 +110,24 @@ class MainGraph {
     lowered.imported.interface = std::move(interface);
     lowered.warnings = std::move(warnings_);
     return lowered;
+  }
+
+  Survey survey(const Reporter& reporter) && {
+    Scope scope = bind_inputs();
+    const Items results = Importer(model_, program_, ledger_).lower_graph(main_, scope, reporter);
+    Survey found = {std::move(inputs_.interface)};
+    for (const auto& [name, item] : scope.items) {
+      const auto* computed = as<Computed>(item);
+      if (computed != nullptr && computed->value->constant)
+        found.constants.emplace(name, *computed->value->constant);
+      if (const auto* constant = as<Constant>(item)) found.constants.emplace(name, constant->tensor);
+    }
+    for (size_t port = 0; const Item& result : results) {
+      found.interface.outputs.push_back(
+          {std::string(main_.outputs[port++].name),
+           as<Refused>(result) != nullptr ? Type::anything() : program_.type_of(result)});
+    }
+    return found;
   }
 
  private:
@@ -267,6 +278,16 @@ Imported import_model(const Source& source, const Ranges& shapes, const Reporter
     report(lowered, reporter);
     lowered.imported.metadata = {model->proto().metadata.begin(), model->proto().metadata.end()};
     return std::move(lowered.imported);
+  } catch (Error& error) {
+    throw error.within(source.name);
+  }
+}
+
+Survey survey(const Source& source, const Reporter& reporter,
+              std::shared_ptr<const ForeignOperators> foreign) {
+  try {
+    return MainGraph(std::make_shared<const Model>(source, std::move(foreign)), Axes::apart, {}, {})
+        .survey(reporter);
   } catch (Error& error) {
     throw error.within(source.name);
   }

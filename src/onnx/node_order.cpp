@@ -130,4 +130,19 @@ std::vector<size_t> node_order(const GraphProto& graph,
   return order;
 }
 
+std::vector<size_t> live_nodes(const GraphProto& graph) {
+  std::unordered_set<std::string_view> given;
+  for (const ValueInfo& input : graph.inputs) given.insert(input.name);
+  for (const TensorProto& tensor : graph.initializers) given.insert(tensor.name);
+  return node_order(graph, [&](std::string_view name) { return given.contains(name); });
+}
+
+std::vector<ValueInfo> true_inputs(const GraphProto& graph) {
+  std::unordered_set<std::string_view> constants;
+  for (const TensorProto& tensor : graph.initializers) constants.insert(tensor.name);
+  std::vector<ValueInfo> inputs = graph.inputs;
+  std::erase_if(inputs, [&](const ValueInfo& input) { return constants.contains(input.name); });
+  return inputs;
+}
+
 }  // namespace camshaft::onnx

@@ -19,5 +19,10 @@ std::vector<std::string_view> names_read(const NodeProto& node);
 /// never, or if there is a cycle.
 std::vector<size_t> node_order(const GraphProto& graph,
                                const std::function<bool(std::string_view)>& is_given);
+/// The same for a main graph, in which only its inputs and initializers are given.
+std::vector<size_t> live_nodes(const GraphProto& graph);
+
+/// An input that has an initializer is a constant.
+std::vector<ValueInfo> true_inputs(const GraphProto& graph);
 
 }  // namespace camshaft::onnx

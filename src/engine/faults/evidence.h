@@ -1,0 +1,28 @@
+// Reads what the steps were seen to do.
+#pragma once
+
+#include <set>
+
+#include "camshaft/dataflow.h"
+#include "camshaft/faults.h"
+#include "engine/faults/stepping.h"
+
+namespace camshaft::engine {
+
+/// Patterns for the nodes that might be set to FP32.
+using Remedy = std::vector<std::string>;
+
+struct Finding {
+  std::optional<Suspect> suspect;
+  std::vector<Remedy> remedies;  // The mildest first.
+  std::vector<std::string> notes;
+  std::vector<std::optional<double>> step_errors;
+};
+
+/// Finds the first step that departs from the reference among those that lead to the outputs `ports`.
+Finding first_departure(const Engine& engine, const Dataflow& flow, const Stepping& stepping,
+                        std::span<const size_t> ports);
+/// Finds the step in which the outputs' NaNs begin or, if they have none, their infinities.
+Finding first_special(const Engine& engine, const Dataflow& flow, const Stepping& stepping);
+
+}  // namespace camshaft::engine
