@@ -49,7 +49,7 @@ export CAMSHAFT := $(abspath $(BUILD))/bin/camshaft
 
 CONFIGURE := cmake --preset $(PRESET) -B $(BUILD) --log-level=WARNING
 CONFIGURE_ALL := $(CONFIGURE) -DCAMSHAFT_TESTS=ON -DCAMSHAFT_PYTHON=ON -DPython_EXECUTABLE="$$(command -v python3)"
-CPP_FILES := find bench cli examples include python src tests -regextype egrep -regex '.*\.(c|cpp|cu|cuh|h)' -print0
+CPP_FILES := find bench cli examples include integrations python src tests -regextype egrep -regex '.*\.(c|cpp|cu|cuh|h)' -print0
 
 .PHONY: all install demo test lint format manual bench video-bench bench-setup clean help
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
@@ -144,7 +144,7 @@ bench-setup:
 test-programs:
 	@scripts/setup.sh test
 	$(CONFIGURE_ALL)
-	cmake --build $(BUILD) -j $(JOBS) --target camshaft_cli camshaft_standin
+	cmake --build $(BUILD) -j $(JOBS) --target camshaft_programs camshaft_standin
 
 random-graphs: test-programs
 	PYTHONPATH=tests/python python3 -m random_graphs --camshaft "$$CAMSHAFT" $(OPTIONS)
@@ -156,6 +156,7 @@ test-models: test-programs
 	@scripts/setup.sh models
 	cmake --build $(BUILD) -j $(JOBS) --target camshaft_python
 	PATH="$$PWD/.venv/bench/bin:$$PATH" PYTHONPATH=$(BUILD)/python python3 -m pytest tests/models
+	PATH="$$PWD/.venv/bench/bin:$$PATH" python3 -m pytest tests/python/zoo_camexec.py
 
 serve-setup:
 	@scripts/setup.sh test && scripts/setup.sh serve

@@ -20,7 +20,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
-FOLDERS = ("bench", "cli", "examples", "include", "python", "src", "tests")
+FOLDERS = ("bench", "cli", "examples", "include", "integrations", "python", "src", "tests")
 CLANG_TIDY = "clang-tidy-19"
 COMPILE_ERROR = re.compile(r"^(?:(.+?):\d+:\d+: )?error: (.*) \[clang-diagnostic-error\]$", re.MULTILINE)
 PRECOMPILED_HEADER = re.compile(r'-include ("[^"]*cmake_pch\.hxx"|\S*cmake_pch\.hxx)')
