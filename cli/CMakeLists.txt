@@ -1,12 +1,17 @@
 find_package(CLI11 REQUIRED)
 find_package(nlohmann_json REQUIRED)
 
-# The commands see the public headers only, as any other program would.
+# What camexec shares. Like the commands, it sees the public headers only, as any other program would.
+set(common console.cpp files.cpp inputs.cpp tensor_file.cpp text.cpp)
+list(TRANSFORM common PREPEND ${CMAKE_CURRENT_SOURCE_DIR}/)
+add_library(camshaft_cli_common STATIC ${common})
+target_include_directories(camshaft_cli_common PUBLIC ${PROJECT_SOURCE_DIR}/include)
+camshaft_configure(camshaft_cli_common)
+
 file(GLOB sources CONFIGURE_DEPENDS *.cpp)
-list(FILTER sources EXCLUDE REGEX "/main\\.cpp$")
+list(REMOVE_ITEM sources ${common} ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
 add_library(camshaft_commands STATIC ${sources})
-target_include_directories(camshaft_commands PUBLIC ${PROJECT_SOURCE_DIR}/include)
-target_link_libraries(camshaft_commands PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(camshaft_commands PUBLIC camshaft_cli_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
 camshaft_configure(camshaft_commands)
 # These are nearly all library templates that run once: optimising them would double the build time.
 set_source_files_properties(arguments.cpp json.cpp ultralytics.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
