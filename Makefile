@@ -163,7 +163,7 @@ serve-setup:
 	$(CONFIGURE_ALL)
 	cmake --build $(BUILD) -j $(JOBS) --target camshaft_cli camshaft_python
 
-serve-test: serve-setup
+serve-test: serve-setup test-programs
 	PATH="$$PWD/.venv/serve/bin:$$PATH" scripts/isolated.sh python3 -m pytest tests/serve $(OPTIONS)
 
 serve-bench: serve-setup
