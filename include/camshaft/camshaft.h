@@ -13,8 +13,10 @@
 #include "camshaft/npy_file.h"       // IWYU pragma: export
 #include "camshaft/options.h"        // IWYU pragma: export
 #include "camshaft/outline.h"        // IWYU pragma: export
+#include "camshaft/port_types.h"     // IWYU pragma: export
 #include "camshaft/roofline.h"       // IWYU pragma: export
 #include "camshaft/sanitize.h"       // IWYU pragma: export
 #include "camshaft/serialization.h"  // IWYU pragma: export
 #include "camshaft/stream.h"         // IWYU pragma: export
 #include "camshaft/tensor.h"         // IWYU pragma: export
+#include "camshaft/video.h"          // IWYU pragma: export

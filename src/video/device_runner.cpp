@@ -53,20 +53,20 @@ class PinnedMemory {
 /// context must be current.
 class Pipeline {
  public:
-  Pipeline(RunnerSetup setup, const Blob& painter)
-      : input_(std::move(setup.input)),
+  Pipeline(const Network& network, const Blob& painter)
+      : input_(network.input),
         painter_(painter, {.entry = "paint_crops", .threads = painter_threads}),
         uploads_(input_.batch),
-        context_(setup.engine.create_context()) {
+        context_(network.engine.create_context()) {
     const size_t bytes = input_.batch * input_.crop_bytes();
     driver().fill(batch_.reserve(bytes, "the network's input"), 0, bytes, stream_.get());
-    if (const std::span means = std::as_bytes(std::span(setup.means)); !means.empty()) {
+    if (const std::span means = std::as_bytes(std::span(input_.means)); !means.empty()) {
       driver().upload(means_.reserve(means.size(), "the mean picture"), means.data(), means.size(),
                       stream_.get());
       driver().wait_for_stream(stream_.get());
       input_.canvas.means = reinterpret_cast<const float*>(means_.address());
     }
-    for (const Port& port : setup.engine.outputs()) bind_output(port);
+    for (const Port& port : network.engine.outputs()) bind_output(port);
   }
   Pipeline(const Pipeline&) = delete;
   Pipeline& operator=(const Pipeline&) = delete;
@@ -163,8 +163,8 @@ class Pipeline {
 
 class DeviceRunner final : public Runner {
  public:
-  DeviceRunner(int ordinal, RunnerSetup setup, const Blob& painter)
-      : pipeline_(cuda::Context::for_device(ordinal), std::move(setup), painter) {}
+  DeviceRunner(int ordinal, const Network& network, const Blob& painter)
+      : pipeline_(cuda::Context::for_device(ordinal), network, painter) {}
 
   void start(size_t slot, std::span<const Crop> crops, Stream stream) override {
     const auto scope = pipeline_.context().enter();
@@ -176,7 +176,10 @@ class DeviceRunner final : public Runner {
     return pipeline_->wait(slot);
   }
 
-  void abandon() noexcept override { pipeline_->drain(); }
+  void abandon() override {
+    const auto scope = pipeline_.context().enter();
+    pipeline_->drain();
+  }
 
  private:
   cuda::InContext<Pipeline> pipeline_;
@@ -184,13 +187,14 @@ class DeviceRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_device_runner(RunnerSetup setup, const std::filesystem::path& cache_directory) {
-  const std::string device = setup.engine.device();
+std::unique_ptr<Runner> make_device_runner(const Network& network,
+                                           const std::filesystem::path& cache_directory) {
+  const std::string device = network.engine.device();
   const std::optional<int> ordinal = parse_count<int>(device.substr(device.find(':') + 1));
   if (!ordinal) throw argument_error("the engine was planned for {}, which is not here to run it", device);
   const Blob painter =
-      painter_binary(setup.input, cuda::target_of_device(*ordinal).sm, plan::Cache(cache_directory));
-  return std::make_unique<DeviceRunner>(*ordinal, std::move(setup), painter);
+      painter_binary(network.input, cuda::target_of_device(*ordinal).sm, plan::Cache(cache_directory));
+  return std::make_unique<DeviceRunner>(*ordinal, network, painter);
 }
 
 }  // namespace camshaft::video

@@ -7,14 +7,14 @@ namespace {
 
 class HostRunner final : public Runner {
  public:
-  HostRunner(RunnerSetup setup, int threads)
-      : input_(std::move(setup.input)),
-        means_(std::move(setup.means)),
+  HostRunner(const Network& network, int threads)
+      : input_(network.input),
+
         threads_(threads),
-        ports_(setup.engine.outputs()),
-        context_(setup.engine.create_context()),
+        ports_(network.engine.outputs()),
+        context_(network.engine.create_context()),
         batch_(input_.dtype, input_.shape(input_.batch)) {
-    if (!means_.empty()) input_.canvas.means = means_.data();
+    if (!input_.means.empty()) input_.canvas.means = input_.means.data();
   }
 
   void start(size_t slot, std::span<const Crop> crops, Stream /*stream*/) override {
@@ -26,7 +26,7 @@ class HostRunner final : public Runner {
   }
 
   const Outputs& wait(size_t slot) override { return slots_.at(slot); }
-  void abandon() noexcept override {}
+  void abandon() override {}
 
  private:
   void paint(const Crop& crop, std::byte* elements) const {
@@ -64,7 +64,6 @@ class HostRunner final : public Runner {
   }
 
   NetworkInput input_;
-  std::vector<float> means_;
   int threads_;
   std::vector<Port> ports_;
   Context context_;
@@ -74,8 +73,8 @@ class HostRunner final : public Runner {
 
 }  // namespace
 
-std::unique_ptr<Runner> make_host_runner(RunnerSetup setup, int threads) {
-  return std::make_unique<HostRunner>(std::move(setup), threads);
+std::unique_ptr<Runner> make_host_runner(const Network& network, int threads) {
+  return std::make_unique<HostRunner>(network, threads);
 }
 
 }  // namespace camshaft::video

@@ -86,6 +86,27 @@ std::string_view samples_in(std::string_view content, const Canvas& canvas) {
   return join(words, " ") == expected ? content.substr(content.size() - count) : "";
 }
 
+std::vector<float> read_means(const Config& config, const Canvas& canvas) {
+  if (config.mean_file.empty()) return {};
+  try {
+    if (!config.offsets.empty())
+      throw argument_error("offsets are given too").hint("leave out one or the other");
+    const Blob content = map_file(config.mean_file);
+    const std::string_view samples = samples_in(content.text(), canvas);
+    if (samples.empty()) {
+      throw file_error("this is not a binary {} of {}x{} with 8-bit samples, as the network's input needs",
+                       canvas.channels == 1 ? "PGM" : "PPM", canvas.width, canvas.height)
+          .within(config.mean_file.string());
+    }
+    std::vector<float> means(samples.size());
+    std::ranges::transform(samples, means.begin(), [](unsigned char sample) { return sample; });
+    return means;
+  } catch (Error& error) {
+    error.within(place_of(config, "mean-file"));
+    throw;
+  }
+}
+
 }  // namespace
 
 NetworkInput NetworkInput::of(const Config& config, std::span<const Port> inputs) {
@@ -110,33 +131,13 @@ NetworkInput NetworkInput::of(const Config& config, std::span<const Port> inputs
                         .batch = has_fixed_batch ? static_cast<int>(port.axes[0].size) : config.batch_size,
                         .has_fixed_batch = has_fixed_batch};
   std::ranges::copy(config.offsets, input.canvas.offsets);
+  input.means = read_means(config, input.canvas);
   return input;
 }
 
 std::vector<int64_t> NetworkInput::shape(int64_t crops) const {
   if (canvas.channels_last) return {crops, canvas.height, canvas.width, canvas.channels};
   return {crops, canvas.channels, canvas.height, canvas.width};
-}
-
-std::vector<float> read_means(const Config& config, const Canvas& canvas) {
-  if (config.mean_file.empty()) return {};
-  try {
-    if (!config.offsets.empty())
-      throw argument_error("offsets are given too").hint("leave out one or the other");
-    const Blob content = map_file(config.mean_file);
-    const std::string_view samples = samples_in(content.text(), canvas);
-    if (samples.empty()) {
-      throw file_error("this is not a binary {} of {}x{} with 8-bit samples, as the network's input needs",
-                       canvas.channels == 1 ? "PGM" : "PPM", canvas.width, canvas.height)
-          .within(config.mean_file.string());
-    }
-    std::vector<float> means(samples.size());
-    std::ranges::transform(samples, means.begin(), [](unsigned char sample) { return sample; });
-    return means;
-  } catch (Error& error) {
-    error.within(place_of(config, "mean-file"));
-    throw;
-  }
 }
 
 }  // namespace camshaft::video

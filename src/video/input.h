@@ -16,8 +16,9 @@ constexpr int most_classes = 100'000;
 struct NetworkInput {
   std::string name;
   DType dtype = DType::f32;
-  Canvas canvas = {};  // Without its means.
-  int batch = 1;       // The most crops in one run.
+  Canvas canvas = {};        // Without its means, which each device must point to.
+  std::vector<float> means;  // Of `mean-file`, by row, column and channel.
+  int batch = 1;             // The most crops in one run.
   bool has_fixed_batch = false;
 
   /// Throws, naming the key at fault, unless the model takes one batch of pictures that the config fits.
@@ -32,8 +33,5 @@ struct NetworkInput {
     return size_of(dtype) * canvas.channels * canvas.height * canvas.width;
   }
 };
-
-/// The values of `mean-file`, by row, column and channel; none if there is no such key.
-std::vector<float> read_means(const Config& config, const Canvas& canvas);
 
 }  // namespace camshaft::video

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "video/crop.h"
+#include "video/network.h"
 
 namespace camshaft::video {
 
@@ -21,17 +22,12 @@ class Runner {
   /// The tensors are in host memory, and last until the slot is started again.
   virtual const Outputs& wait(size_t slot) = 0;
   /// Returns once nothing reads the frames any more, whatever has failed.
-  virtual void abandon() noexcept = 0;
+  virtual void abandon() = 0;
 };
 
-struct RunnerSetup {
-  const Engine& engine;
-  NetworkInput input;
-  std::vector<float> means;
-};
-
-std::unique_ptr<Runner> make_host_runner(RunnerSetup setup, int threads);
+std::unique_ptr<Runner> make_host_runner(const Network& network, int threads);
 /// Its kernel is kept in `cache_directory`, and then needs no NVRTC.
-std::unique_ptr<Runner> make_device_runner(RunnerSetup setup, const std::filesystem::path& cache_directory);
+std::unique_ptr<Runner> make_device_runner(const Network& network,
+                                           const std::filesystem::path& cache_directory);
 
 }  // namespace camshaft::video

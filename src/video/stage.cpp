@@ -31,9 +31,8 @@ struct Stage::State {
     // Beside the CPU's engine, a team of another size would be rebuilt for each batch.
     interpreter.emplace(DecoderSetup{config, network.input.canvas, network.engine.outputs()}, custom_parser,
                         on_cpu ? threads : std::min(threads, network.input.batch), reporter);
-    RunnerSetup setup = {network.engine, network.input, read_means(config, network.input.canvas)};
-    runner = on_cpu ? make_host_runner(std::move(setup), threads)
-                    : make_device_runner(std::move(setup), engine::cache_directory_of(options));
+    runner = on_cpu ? make_host_runner(network, threads)
+                    : make_device_runner(network, engine::cache_directory_of(options));
   }
 
   bool start(std::span<const Frame> frames, std::span<Findings> findings, Stream stream) {
@@ -69,9 +68,9 @@ struct Stage::State {
     try {
       return action();
     } catch (...) {
-      runner->abandon();
       running.clear();
       submissions.clear();
+      runner->abandon();
       throw;
     }
   }
