@@ -22,6 +22,7 @@
 #   make fuzz           Fuzz the ONNX reader and then the engine reader, for FUZZ_SECONDS=600 each.
 #   make sanitize-test  Run the C++ tests under AddressSanitizer and UndefinedBehaviorSanitizer.
 #   make thread-test    Run eight threads on one engine under ThreadSanitizer.
+#   make page-test      Open the page of inspect --html in Chromium.
 #   make large-test     Build, save, load and run models of over 2 GB, and tensors of over 2^31 elements.
 #   make test-models    Compare with ONNX Runtime on trained models, which it downloads from Hugging Face.
 #   make wheel-test     Install the wheel, and the last commit by its git URL, into fresh environments and use them.
@@ -55,6 +56,7 @@ CPP_FILES := find bench cli examples include integrations python src tests -rege
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
 .PHONY: wheel wheel-test aarch64 aarch64-test
 .PHONY: serve-setup serve-test serve-bench
+.PHONY: page-test
 .NOTPARALLEL:
 
 all:
@@ -148,6 +150,11 @@ test-programs:
 
 random-graphs: test-programs
 	PYTHONPATH=tests/python python3 -m random_graphs --camshaft "$$CAMSHAFT" $(OPTIONS)
+
+page-test: test-programs
+	@scripts/setup.sh browser
+	cmake --build $(BUILD) -j $(JOBS) --target camshaft_python
+	python3 -m pytest tests/python/page_in_browser.py
 
 large-test: test-programs
 	python3 -m pytest tests/python/large_models.py tests/python/large_tensors.py

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|format|lint|bench|models|serve|wheel|aarch64
+# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|wheel|aarch64
 #
 # System packages come from apt; with neither root nor sudo, they are unpacked into .deps instead. Python packages
 # and NVRTC come from PyPI, into .venv. With no network, whatever is already on the machine will do.
@@ -220,6 +220,7 @@ case ${1:-} in
     provide_aarch64_libraries "${LIBRARIES[@]}" libgomp1
     ;;
   sanitize) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
+  browser) install_packages chromium ;;
   format)
     install_packages clang-format-19
     install_requirements .venv requirements-dev.txt ruff
@@ -239,5 +240,5 @@ case ${1:-} in
     install_packages iproute2
     install_requirements .venv/serve tests/serve/requirements.txt "onnxruntime, psutil, pytest, ray.serve, tritonclient"
     ;;
-  *) fail "usage: scripts/setup.sh build|test|sanitize|format|lint|bench|models|serve|wheel|aarch64" ;;
+  *) fail "usage: scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|wheel|aarch64" ;;
 esac

@@ -16,7 +16,8 @@ function section(title, ...content) {
 function abridged(entries, show, count = 8) {
   if (entries.length <= count + 1) return entries.map(show);
   const rest = entries.slice(count);
-  const more = button(".more", () => more.replaceWith(element("div", rest.map(show))), `and ${rest.length} more`);
+  const showRest = () => more.replaceWith(element("div", rest.map(show)));
+  const more = button(".more", showRest, `and ${rest.length} more`);
   return [...entries.slice(0, count).map(show), more];
 }
 
@@ -36,7 +37,7 @@ class Details {
   }
 
   #link(item, remark = item.kind === "step" ? `step ${item.number}` : item.kind) {
-    const parts = [element("span.dot"), element("span.name", item.name), element("span.muted", remark)];
+    const parts = [element("span.dot"), tailOf(item.name), element("span.muted", remark)];
     return tinted(button(".link", () => this.#page.choose(item), parts), item.tint);
   }
 
@@ -54,7 +55,8 @@ class Details {
     if (!isStep) return [heading, facts(["type", item.output]), ...edges];
     return [
       heading,
-      facts(["tactic", `${item.tactic} ${item.variant}`], ["precision", item.precision], ["result", item.output],
+      facts(["tactic", `${item.tactic} ${item.variant}`], ["precision", item.precision],
+            ["result", item.output],
             ...this.#run.groupsAround(item).map((group) => [group.kind, group.detail])),
       item.note && element("p.notice", item.note),
       ...section("Time", this.#timeOf(item)),
@@ -85,7 +87,7 @@ class Details {
   }
 
   #aliveDuring(step) {
-    const unowned = (bytes) => element("div.link", element("span.name", "Tiles, and tensors between tiled parts"),
+    const unowned = (bytes) => element("div.link", tailOf("Tiles, and tensors between tiled parts"),
                                        element("span.muted", inBytes(bytes)));
     return abridged(this.#run.aliveDuring(step),
                     ({ bytes, writer }) => (writer ? this.#link(writer, inBytes(bytes)) : unowned(bytes)));
@@ -95,7 +97,8 @@ class Details {
     const { report, steps, inputs, outputs, hasTimes } = this.#run;
     const { memory, peaks } = report;
     const parts = ["weights", "activations", "workspace", "staging", "overhead"];
-    const rates = Object.entries(peaks.flop_per_second).map(([type, flop]) => [type, `${figure(flop / 1e12)} TFLOP/s`]);
+    const rates = Object.entries(peaks.flop_per_second).map(([type, flop]) => [
+      type, `${figure(flop / 1e12)} TFLOP/s`]);
     const metadata = Object.entries(report.metadata).map(([key, value]) => [
       printable(key), value.length > 200 ? `${value.slice(0, 200)}...` : value]);
     const peak = steps[memory.peak_step];
@@ -116,7 +119,10 @@ class Details {
   #byTactic() {
     const groups = [...groupedBy(this.#run.steps, (step) => `${step.operation}, ${step.tactic}`)];
     groups.sort(([, a], [, b]) => timeIn(b) - timeIn(a) || b.length - a.length);
-    return facts(...groups.map(([name, steps]) => [
-      name, dotted(this.#run.hasTimes && inTime(timeIn(steps)), this.#run.shareOf(steps))]));
+    const { hasTimes, totalMs } = this.#run;
+    const figures = (ms) => [inTime(ms), inPercent(ms, totalMs)].map((text) => element("span.figure", text));
+    return abridged(groups, ([name, steps]) => element(
+      "div.link", tailOf(name), element("span.muted", counted(steps.length, "step")),
+      hasTimes && figures(timeIn(steps))));
   }
 }

@@ -2,11 +2,13 @@
 "use strict";
 
 const dimmed = 0.16;
+const tinyRadius = 0.8; // Such a step is a mere tick, which is far quicker to draw.
 
 /** A canvas that has been cleared and fitted to its element, in CSS pixels. */
 class Sheet {
   #style = getComputedStyle(document.body);
   #colours = new Map();
+  #tint = null;
 
   constructor(canvas) {
     this.width = canvas.clientWidth;
@@ -21,7 +23,8 @@ class Sheet {
   /** `tint` names one of the style sheet's colours. */
   use(tint, opacity = 1) {
     if (!this.#colours.has(tint)) this.#colours.set(tint, this.#style.getPropertyValue(`--${tint}`));
-    this.pen.fillStyle = this.pen.strokeStyle = this.#colours.get(tint);
+    if (tint !== this.#tint) this.pen.fillStyle = this.pen.strokeStyle = this.#colours.get(tint);
+    this.#tint = tint;
     this.pen.globalAlpha = opacity;
     return this.pen;
   }
@@ -39,6 +42,15 @@ class Sheet {
     pen.setLineDash(dashes);
     pen.stroke(path);
     pen.setLineDash([]);
+  }
+
+  /** Lets `draw` paint only inside `path`. */
+  within(path, draw) {
+    this.pen.save();
+    this.pen.clip(path);
+    draw();
+    this.pen.restore();
+    this.#tint = null;
   }
 
   rule(left, right, y, tint, options) {
@@ -78,6 +90,10 @@ function drawEdges(sheet, edges, { at, bend }, tint, width) {
 
 /** A step is a disc, and an input or output a hollow square. */
 function drawItem(sheet, item, [x, y], radius, opacity) {
+  if (item.kind === "step" && radius <= tinyRadius) {
+    sheet.use(item.tint, opacity).fillRect(x - 0.5, y - 2, 1, 4);
+    return;
+  }
   const shape = new Path2D();
   if (item.kind === "step") {
     shape.arc(x, y, radius, 0, 2 * Math.PI);
@@ -90,18 +106,23 @@ function drawItem(sheet, item, [x, y], radius, opacity) {
   }
 }
 
-/** `frame` has `at`, `bend`, the items' `radius`, and the `first` and `last` places in sight. */
+/**
+ * `frame` has `at`, `bend`, the items' `radius`, the `first` and `last` places in sight, and the `shortest`
+ * edge that can be made out.
+ */
 function drawGraph(sheet, page, frame) {
-  const { at, first, last, radius } = frame;
+  const { at, first, last, radius, shortest } = frame;
   const { chosen } = page;
   const inSight = page.layout.edges.filter(({ from, to }) =>
     Math.max(from.place, to.place) >= first && Math.min(from.place, to.place) <= last);
-  drawEdges(sheet, inSight, frame, "wire", radius > 2 ? 1.25 : 0.75);
+  const visible = inSight.filter(({ from, to }) => Math.abs(to.place - from.place) >= shortest);
+  drawEdges(sheet, visible, frame, "wire", radius > 2 ? 1.25 : 0.75);
   drawEdges(sheet, inSight.filter(({ from, to }) => from === chosen || to === chosen), frame, "ink", 1.75);
+  const unmatched = radius > tinyRadius ? dimmed : dimmed / 3; // Ticks lie on top of one another.
   for (const item of page.run.items.slice(first, last + 1))
-    drawItem(sheet, item, at(item.place, item.lane), radius, page.matches(item) ? 1 : dimmed);
+    drawItem(sheet, item, at(item.place, item.lane), radius, page.matches(item) ? 1 : unmatched);
   if (chosen === null) return;
   const ring = new Path2D();
-  ring.arc(...at(chosen.place, chosen.lane), radius + 2.5, 0, 2 * Math.PI);
+  ring.arc(...at(chosen.place, chosen.lane), Math.max(radius, 2) + 2.5, 0, 2 * Math.PI);
   sheet.stroke(ring, "ink", { width: 1.75 });
 }

@@ -1,4 +1,4 @@
-// Lays the graph out like a railway: items keep the order of the run along one axis, and take lanes across it.
+// Lays the graph out like a railway: items keep the order of the run on one axis, and take lanes across it.
 // A chain of items keeps to one lane. A result with further readers also travels to them in a siding.
 "use strict";
 

@@ -34,7 +34,8 @@ class Page {
     }
     const anchor = item === null ? "" : `#${item.anchor}`;
     // A page that is embedded in another has no address of its own.
-    if (location.hash !== anchor && location.protocol !== "about:") history.replaceState(null, "", anchor || "#");
+    if (location.hash !== anchor && location.protocol !== "about:")
+      history.replaceState(null, "", anchor || "#");
     this.redraw();
   }
 
@@ -64,7 +65,7 @@ class Page {
       hasTimes && [inTime(totalMs), "each timed apart"],
       hasFloors && [inTime(sum(steps, (step) => step.floor_ms ?? 0)), "their floors"],
       [inBytes(report.memory.peak_live), "alive at the peak"],
-      [inBytes(report.memory.total), "with the weights"],
+      [inBytes(report.memory.total), "total memory"],
     ];
     for (const [value, name] of totals.filter(Boolean))
       document.querySelector("#totals").append(element("div", element("dt", name), element("dd", value)));
@@ -72,12 +73,18 @@ class Page {
   }
 
   #fillLegend() {
-    const groups = [...groupedBy(this.run.steps, (step) => step.precision)].sort((a, b) => b[1].length - a[1].length);
-    const buttons = groups.map(([precision, steps]) => tinted(button("", () => {
+    const groups = [...groupedBy(this.run.steps, (step) => step.precision)];
+    groups.sort(([, a], [, b]) => b.length - a.length);
+    const toggle = (precision) => {
       this.#precision = this.#precision === precision ? null : precision;
       buttons.forEach((one, k) => one.setAttribute("aria-pressed", groups[k][0] === this.#precision));
       this.#filter();
-    }, element("span.dot"), element("b", precision), element("span.muted", this.run.shareOf(steps))), steps[0].tint));
+    };
+    const buttons = groups.map(([precision, steps]) => {
+      const share = element("span.muted", this.run.shareOf(steps));
+      const chip = button("", () => toggle(precision), element("span.dot"), element("b", precision), share);
+      return tinted(chip, steps[0].tint);
+    });
     document.querySelector("#legend").append(...buttons);
   }
 

@@ -1,4 +1,4 @@
-// The report as one list of items, in the order of the run: steps, with the model's inputs and outputs among them.
+// The report as a list of items in the order of the run: steps, with the inputs and outputs among them.
 "use strict";
 
 const tints = ["fp32", "fp16", "bf16", "int8", "uint8", "fp8"];
@@ -38,10 +38,11 @@ function stepItem(step, number) {
 
 function portItem(kind, port, number) {
   const shape = port.shape?.map((size) => (size === "" ? "?" : size)).join(",") ?? "...";
+  const wrapping = `${port.optional ? "optional " : ""}${port.sequence ? "sequence of " : ""}`;
   return {
     kind, number, anchor: `${kind}-${number}`,
     name: port.name, operation: kind, tint: "ink",
-    output: `${port.optional ? "optional " : ""}${port.sequence ? "sequence of " : ""}${port.dtype}[${shape}]`,
+    output: `${wrapping}${port.dtype}[${shape}]`,
     words: `${port.name}\n${kind}`.toLowerCase(),
     sources: [], readers: [],
   };

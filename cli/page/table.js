@@ -26,7 +26,7 @@ class Table {
     this.#columns = [
       ["number", "step", ofSteps((step) => String(step.number))],
       ["name", "ONNX nodes", (item) => [
-        item.name, item.nodes?.length > 1 && element("span.muted", ` and ${item.nodes.length - 1} more`)]],
+        tailOf(item.name), item.nodes?.length > 1 && element("span.muted", `+${item.nodes.length - 1}`)]],
       ["operation", "operation", (item) => item.operation],
       ["precision", "type", (item) => item.precision],
       ["result", "result", (item) => item.output],
@@ -36,7 +36,8 @@ class Table {
       hasFloors && ["ratio", "\u00d7 floor", (item) => item.over_floor > 0 && asMultiple(item.over_floor)],
       hasFlow && ["figure", "alive", ofSteps((step) => inBytes(step.liveBytes))],
     ].filter(Boolean);
-    document.querySelector("#headings").append(...this.#columns.map(([kind, title]) => element(`div.${kind}`, title)));
+    const headings = this.#columns.map(([kind, title]) => element(`div.${kind}`, title));
+    document.querySelector("#headings").append(...headings);
     this.#offerOrders([
       ["In order", null],
       hasTimes && ["Slowest", (step) => step.ms],
@@ -53,8 +54,8 @@ class Table {
     const rank = this.#rank;
     this.#listed = (rank ? run.steps : run.items).filter((item) => this.#page.matches(item));
     if (rank) this.#listed.sort((a, b) => rank(b) - rank(a) || a.number - b.number);
-    const indent = this.#showsGraph ? Math.min(12 * layout.count + 14, Table.#widestGraph) : Table.#plainIndent;
-    this.#table.style.setProperty("--lanes", `${indent}px`);
+    const graphWidth = Math.min(12 * layout.count + 14, Table.#widestGraph);
+    this.#table.style.setProperty("--lanes", `${this.#showsGraph ? graphWidth : Table.#plainIndent}px`);
     this.#rows.style.height = `${this.#listed.length * this.#rowHeight}px`;
     this.#rows.replaceChildren();
     this.#made.clear();
@@ -97,7 +98,7 @@ class Table {
     if (!this.#showsGraph) return;
     const spacing = (sheet.width - 14) / this.#page.layout.count;
     drawGraph(sheet, this.#page, {
-      first, last, bend: 1, radius: 4,
+      first, last, bend: 1, radius: 4, shortest: 0,
       at: (place, lane) => [10 + (lane + 0.5) * spacing, (place + 0.5) * this.#rowHeight - scrollTop],
     });
   }
@@ -107,7 +108,8 @@ class Table {
   }
 
   #rowFor(item, position) {
-    const row = element("div.row", this.#columns.map(([kind, , content]) => element(`div.${kind}`, content(item))));
+    const cells = this.#columns.map(([kind, , content]) => element(`div.${kind}`, content(item)));
+    const row = element("div.row", cells);
     row.style.top = `${position * this.#rowHeight}px`;
     row.addEventListener("click", () => this.#page.choose(item));
     return tinted(row, item.tint);

@@ -7,7 +7,7 @@ function printable(text) {
 }
 
 function figure(value) {
-  return value >= 1000 || value === 0 ? value.toFixed(0) : String(Number(value.toPrecision(3)));
+  return value >= 100 || value === 0 ? value.toFixed(0) : value.toPrecision(3);
 }
 
 function inTime(ms) {
@@ -17,7 +17,8 @@ function inTime(ms) {
 
 function inBytes(bytes) {
   const units = ["B", "KiB", "MiB", "GiB", "TiB"];
-  const power = Math.min(Math.floor(Math.log2(Math.max(bytes, 1)) / 10), units.length - 1);
+  if (bytes < 1024) return `${bytes} B`;
+  const power = Math.min(Math.floor(Math.log2(bytes) / 10), units.length - 1);
   return `${figure(bytes / 1024 ** power)} ${units[power]}`;
 }
 
@@ -46,6 +47,10 @@ function element(kind, ...children) {
   made.classList.add(...classes);
   for (const child of children.flat()) if (child) made.append(child);
   return made;
+}
+
+function tailOf(name) {
+  return element("span.tail", element("bdi", name));
 }
 
 function button(kind, onClick, ...children) {

@@ -6,15 +6,16 @@ class Timeline {
   static #margin = 14;
   static #axisHeight = 20;
   static #groupHeight = 17;
+  static #pitchForLabels = 44;
   static #widestPitch = 64;
 
   #page;
   #run;
   #canvas = document.querySelector("#tracks canvas");
   #tooltip = document.querySelector("#tooltip");
+  #cursor = document.querySelector("#cursor");
   #zoom = 1;
   #start = 0; // The place at the left edge.
-  #hovered = null;
 
   constructor(page) {
     this.#page = page;
@@ -44,25 +45,25 @@ class Timeline {
         key: this.#run.hasFloors ? ["solid: floor", "pale: above it"] : [],
       },
       this.#run.hasFlow && {
-        share: 0.8, title: "Memory", key: ["tensors alive"], draw: (box) => this.#drawMemory(sheet, box, steps),
+        share: 0.8, title: "Memory", draw: (box) => this.#drawMemory(sheet, box, steps),
+        key: ["tensors alive"],
       },
     ].filter(Boolean);
 
     const bottom = sheet.height - Timeline.#axisHeight;
-    this.#highlight(sheet, this.#hovered, "wash", bottom);
-    this.#highlight(sheet, this.#page.chosen, "chosen", bottom);
+    if (this.#page.chosen !== null) {
+      const { left, width } = this.#columnOf(this.#page.chosen);
+      if (left + width / 2 >= Timeline.#gutter) sheet.use("chosen").fillRect(left, 0, width, bottom);
+    }
     let top = 0;
     for (const { share, title, key = [], draw } of tracks) {
       const height = (bottom * share) / sum(tracks, (track) => track.share);
       sheet.rule(0, sheet.width, top, "rule");
       sheet.write(title, 12, top + 16, { tint: "ink", weight: 600, size: 12 });
       key.forEach((line, k) => sheet.write(line, 12, top + 32 + 14 * k));
-      sheet.pen.save();
-      sheet.pen.beginPath();
-      sheet.pen.rect(Timeline.#gutter, top, sheet.width, height);
-      sheet.pen.clip();
-      draw({ top, height, bottom: top + height });
-      sheet.pen.restore();
+      const area = new Path2D();
+      area.rect(Timeline.#gutter, top, sheet.width, height);
+      sheet.within(area, () => draw({ top, height, bottom: top + height }));
       top += height;
     }
     this.#drawAxis(sheet, bottom, steps);
@@ -106,8 +107,9 @@ class Timeline {
 
   #onWheel(event) {
     event.preventDefault();
-    if (Math.abs(event.deltaX) > Math.abs(event.deltaY)) this.#moveTo(this.#start + event.deltaX / this.#pitch);
-    else this.#zoomBy(2 ** (-event.deltaY / 250), event.offsetX);
+    const { deltaX, deltaY, offsetX } = event;
+    if (Math.abs(deltaX) > Math.abs(deltaY)) this.#moveTo(this.#start + deltaX / this.#pitch);
+    else this.#zoomBy(2 ** (-deltaY / 250), offsetX);
   }
 
   #followPointer() {
@@ -131,14 +133,15 @@ class Timeline {
   }
 
   #hover(item, { offsetX, offsetY }) {
-    if (item !== this.#hovered) this.#page.redraw();
-    this.#hovered = item;
     const tooltip = this.#tooltip;
-    tooltip.hidden = item === null;
+    tooltip.hidden = this.#cursor.hidden = item === null;
     if (item === null) return;
+    for (const [property, pixels] of Object.entries(this.#columnOf(item)))
+      this.#cursor.style[property] = `${pixels}px`;
     tooltip.replaceChildren(
       element("div", element("b", item.name)),
-      element("div.muted", dotted(item.kind === "step" && `step ${item.number}`, item.operation, item.output)),
+      element("div.muted",
+              dotted(item.kind === "step" && `step ${item.number}`, item.operation, item.output)),
       element("div", dotted(item.ms > 0 && inTime(item.ms),
                             item.over_floor > 0 && `${asMultiple(item.over_floor)} its floor`,
                             item.liveBytes >= 0 && `${inBytes(item.liveBytes)} alive`)));
@@ -148,10 +151,16 @@ class Timeline {
     tooltip.style.top = `${Math.min(offsetY + 12, clientHeight - tooltip.offsetHeight - 4)}px`;
   }
 
-  #highlight(sheet, item, tint, height) {
-    if (item === null || this.#xOf(item.place) < Timeline.#gutter) return;
+  #columnOf({ place }) {
     const width = Math.max(this.#pitch, 5);
-    sheet.use(tint).fillRect(this.#xOf(item.place) - width / 2, 0, width, height);
+    return { left: this.#xOf(place) - width / 2, width };
+  }
+
+  /** Of the steps that share a column of pixels, only the highest. */
+  #thinned(steps, heightOf) {
+    const columns = groupedBy(steps, (step) => Math.floor(this.#xOf(step.place)));
+    const higher = (a, b) => (heightOf(b) > heightOf(a) ? b : a);
+    return [...columns.values()].map((column) => column.reduce(higher));
   }
 
   #drawGraph(sheet, box, first, last) {
@@ -162,12 +171,16 @@ class Timeline {
     const lanes = this.#page.layout.count;
     const spacing = Math.min((box.height - taken - 12) / lanes, 22);
     const top = (box.top + taken + box.bottom - spacing * (lanes - 1)) / 2;
-    drawGraph(sheet, this.#page, {
-      first, last,
-      at: (place, lane) => [this.#xOf(place), top + lane * spacing],
-      bend: Math.max(1, 14 / this.#pitch),
-      radius: Math.max(Math.min(0.4 * this.#pitch, 0.45 * spacing, 6), 1.25),
-    });
+    const at = (place, lane) => [this.#xOf(place), top + lane * spacing];
+    const radius = Math.min(0.4 * this.#pitch, Math.max(0.45 * spacing, 4), 6);
+    const inPlaces = (pixels) => pixels / this.#pitch;
+    const shortest = radius <= tinyRadius ? inPlaces(8) : 0;
+    drawGraph(sheet, this.#page, { first, last, at, radius, shortest, bend: Math.max(1, inPlaces(14)) });
+    if (this.#pitch < Timeline.#pitchForLabels) return;
+    for (const item of this.#run.items.slice(first, last + 1)) {
+      const [x, y] = at(item.place, item.lane);
+      sheet.write(item.operation, x, Math.min(y + radius + 9, box.bottom - 6), { align: "center", size: 10 });
+    }
   }
 
   #drawGroup(sheet, group, box) {
@@ -178,16 +191,14 @@ class Timeline {
     const outline = new Path2D();
     outline.roundRect(left, top, width, box.bottom - top - 2, 4);
     sheet.use("memory", 0.09).fill(outline);
-    sheet.pen.save();
-    sheet.pen.clip(outline);
-    if (width > 30) sheet.write(`${group.kind}: ${group.detail}`, left + 5, top + 9);
-    sheet.pen.restore();
+    if (width > 30)
+      sheet.within(outline, () => sheet.write(`${group.kind}: ${group.detail}`, left + 5, top + 9));
   }
 
   /** Draws a line at `highest`, and gives the height of any value. */
   #scale(sheet, box, highest, label) {
     const top = box.top + 18;
-    sheet.rule(Timeline.#gutter, sheet.width - Timeline.#margin, top, "wire", { dashes: [2, 3], opacity: 0.7 });
+    sheet.rule(Timeline.#gutter, sheet.width - Timeline.#margin, top, "wire", { dashes: [2, 3] });
     sheet.write(label, Timeline.#gutter, top - 7);
     return (value) => (highest > 0 ? ((box.bottom - top) * value) / highest : 0);
   }
@@ -196,15 +207,17 @@ class Timeline {
     const highest = most(steps, (step) => Math.max(step.ms, step.floor_ms ?? 0));
     const heightOf = this.#scale(sheet, box, highest, inTime(highest));
     const width = Math.max(this.#pitch * (this.#pitch > 3 ? 0.76 : 1), 1);
-    for (const step of steps) {
+    const drawBar = (step, opacity) => {
       const left = this.#xOf(step.place) - width / 2;
-      const opacity = this.#page.matches(step) ? 1 : dimmed;
       const time = heightOf(step.ms);
       const floor = heightOf(step.floor_ms ?? (this.#run.hasFloors ? 0 : step.ms));
       sheet.use(step.tint, 0.35 * opacity).fillRect(left, box.bottom, width, -time);
       sheet.use(step.tint, opacity).fillRect(left, box.bottom, width, -Math.min(floor, time));
       if (floor > time) sheet.use("ink", opacity).fillRect(left, box.bottom - floor, width, 1.5);
-    }
+    };
+    const byMatch = groupedBy(steps, (step) => this.#page.matches(step));
+    for (const [matches, opacity] of [[false, dimmed], [true, 1]])
+      for (const step of this.#thinned(byMatch.get(matches) ?? [], (one) => one.ms)) drawBar(step, opacity);
   }
 
   #drawMemory(sheet, box, steps) {
@@ -214,7 +227,7 @@ class Timeline {
     if (steps.length === 0) return;
     const outline = new Path2D();
     let y = box.bottom;
-    for (const step of steps) {
+    for (const step of this.#thinned(steps, (one) => one.liveBytes)) {
       outline.lineTo(this.#xOf(step.place - 0.5), y);
       y = box.bottom - heightOf(step.liveBytes);
       outline.lineTo(this.#xOf(step.place - 0.5), y);
