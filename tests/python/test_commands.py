@@ -14,7 +14,7 @@ from onnx import helper
 from support import DIGITS, PROGRAM, ROOT, assert_mentions, port, random_array
 
 MODEL = DIGITS / "model.onnx"
-COMMANDS = ["build", "run", "bench", "check", "inspect"]
+COMMANDS = ["build", "run", "bench", "check", "inspect", "sanitize"]
 
 
 def digits_by_onnxruntime(pictures):

@@ -37,7 +37,7 @@ class Judge:
     def check(self, case: Case, folder: Path, *options: str) -> str:
         device = "cpu" if self.device == "cpu" else "cuda"
         words = ["check", "model.onnx", *options, f"--device={device}", f"--precision={self.precision}"]
-        command = [str(self.program), *words, "--threads=1", "--quiet", "--json"]
+        command = [str(self.program), *words, "--threads=1", "--quiet", "--json", "--no-diagnosis"]
         asked = f"camshaft {' '.join(words)}"
         try:
             done = subprocess.run(
