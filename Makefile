@@ -4,6 +4,7 @@
 #   make demo     Compile, run and time the digit classifier.
 #                 For your own model: make demo MODEL=my.onnx [INPUT=photo.jpg] [OPTIONS="--precision fp16"]
 #   make install  Install the program, the shared library and its headers, under PREFIX=/usr/local.
+#   make video    Install GStreamer, and build the element camshaftinfer and what camshaft detect reads videos with.
 #   make wheel    Build a wheel that needs no system packages, in build-wheel/dist/.
 #   make aarch64  Cross-compile for a Jetson Orin or another Arm machine, into build-aarch64/package/.
 #   make test     Run the C++ and Python tests.
@@ -28,6 +29,7 @@
 #   make wheel-test     Install the wheel, and the last commit by its git URL, into fresh environments and use them.
 #   make aarch64-test   Run the demo, the saved cases and INT8 models on Arm, under qemu.
 #   make serve-test     Serve on Ray, to Triton's client and on two nodes, with loopback as the only network.
+#   make video-test     Run the zoo's trafficcam and YOLOv8 on real footage, under GStreamer and camshaft detect.
 #   make growth         Time builds of 2,000 and of 20,000 nodes.
 #
 # PRESET=debug builds in build-debug/ instead.
@@ -56,7 +58,7 @@ CPP_FILES := find bench cli examples include integrations python src tests -rege
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
 .PHONY: wheel wheel-test aarch64 aarch64-test
 .PHONY: serve-setup serve-test serve-bench
-.PHONY: page-test
+.PHONY: page-test video video-test
 .NOTPARALLEL:
 
 all:
@@ -132,6 +134,16 @@ manual:
 
 bench: all bench-setup
 	PATH="$$PWD/.venv/bench/bin:$$PATH" python3 bench/run.py --camshaft "$$CAMSHAFT" $(OPTIONS)
+
+video:
+	@scripts/setup.sh video
+	$(CONFIGURE) $(if $(wildcard $(BUILD)/build.ninja),,-DCAMSHAFT_TESTS=OFF)
+	@$(MAKE) --no-print-directory all
+
+video-test: video bench-setup
+	@scripts/setup.sh test && scripts/setup.sh footage
+	.venv/bench/bin/python3 bench/export.py $(BUILD)/zoo trafficcam yolov8n mobilenetv2
+	python3 -m pytest tests/python/real_footage.py $(OPTIONS)
 
 video-bench: bench-setup
 	@scripts/setup.sh test

@@ -8,11 +8,15 @@ add_library(camshaft_cli_common STATIC ${common})
 target_include_directories(camshaft_cli_common PUBLIC ${PROJECT_SOURCE_DIR}/include)
 camshaft_configure(camshaft_cli_common)
 
-file(GLOB sources CONFIGURE_DEPENDS *.cpp)
+file(GLOB sources CONFIGURE_DEPENDS *.cpp detect/*.cpp)
 list(REMOVE_ITEM sources ${common} ${CMAKE_CURRENT_SOURCE_DIR}/main.cpp)
 add_library(camshaft_commands STATIC ${sources})
-target_link_libraries(camshaft_commands PUBLIC camshaft_cli_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json)
+target_link_libraries(camshaft_commands PUBLIC camshaft_cli_common PRIVATE CLI11::CLI11 nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+target_include_directories(camshaft_commands PRIVATE .)
 camshaft_configure(camshaft_commands)
+file(RELATIVE_PATH libraries_from_programs ${CMAKE_INSTALL_FULL_BINDIR} ${CMAKE_INSTALL_FULL_LIBDIR})
+set_source_files_properties(detect/video_module.cpp PROPERTIES
+  COMPILE_DEFINITIONS CAMSHAFT_LIBRARIES_FROM_PROGRAMS="${libraries_from_programs}")
 # These are nearly all library templates that run once: optimising them would double the build time.
 set_source_files_properties(arguments.cpp json.cpp ultralytics.cpp PROPERTIES COMPILE_OPTIONS -O0 SKIP_PRECOMPILE_HEADERS ON)
 

@@ -61,6 +61,12 @@ constexpr std::string_view inspect_examples = R"(
   camshaft inspect model.engine --html model.html
   camshaft inspect model.onnx --architecture sm_90a --precision fp16 --json)";
 
+constexpr std::string_view detect_examples = R"(
+  camshaft detect --config yolov8.txt street.jpg park.png
+  camshaft detect --config yolov8.txt --config classifier.yml north.mp4 south.mp4 --annotate out > results.jsonl
+
+It prints a line of JSON for each frame.)";
+
 std::string examples(std::string_view lines) { return fmt::format("Examples:{}", lines); }
 
 /// A finite number, which may be written as a fraction such as 1/255.
@@ -261,6 +267,7 @@ class Grammar {
     add_check();
     add_inspect();
     add_sanitize();
+    add_detect();
     // Only listed: its words never come here.
     app.add_subcommand("serve", "Serve a model over HTTP, on Ray Serve")->group("Commands");
   }
@@ -346,10 +353,41 @@ class Grammar {
     add_message_options(command, arguments_);
   }
 
-  CLI::App& add_plain_command(Command which, const std::string& name, const std::string& summary,
-                              std::string_view usage) {
+  void add_detect() {
+    CLI::App& command =
+        add_bare_command(Command::detect, "detect", "Run DeepStream's nvinfer configs on pictures and videos",
+                         detect_examples);
+    OptionGroup group = own(command);
+    group
+        .repeated("SOURCE", "", "JPEG and PNG pictures, and video files",
+                  [this](const std::string& text) { arguments_.sources.emplace_back(text); })
+        ->expected(1, -1)
+        ->allow_extra_args()
+        ->required();
+    group
+        .repeated("-c,--config", "FILE", "An nvinfer config; repeat it for each further stage",
+                  [this](const std::string& text) { arguments_.configs.emplace_back(text); })
+        ->required();
+    group.path("--annotate", "DIR", "The folder for copies of the sources with boxes and labels",
+               arguments_.output);
+    add_engine_options(command, arguments_);
+    // The configs decide the first two, and a preview cannot run.
+    for (const char* name : {"--precision", "--shape", "--architecture"})
+      command.remove_option(command.get_option(name));
+    add_message_options(command, arguments_);
+  }
+
+  CLI::App& add_bare_command(Command which, const std::string& name, const std::string& summary,
+                             std::string_view usage) {
     CLI::App& command = *app_.add_subcommand(name, summary)->group("Commands")->footer(examples(usage));
     command.callback([this, which] { arguments_.command = which; });
+    return command;
+  }
+
+  /// One that takes a model.
+  CLI::App& add_plain_command(Command which, const std::string& name, const std::string& summary,
+                              std::string_view usage) {
+    CLI::App& command = add_bare_command(which, name, summary, usage);
     own(command).path("MODEL", "", "An ONNX file or an engine", arguments_.model)->required();
     return command;
   }
@@ -411,8 +449,9 @@ std::variant<Arguments, ExitStatus> parse_arguments(int count, const char* const
     if (!app.get_subcommands().empty()) return complain(app, error.what());
     return complain(
         app,
-        fmt::format("{} is not a command: begin with build, run, bench, check, inspect, sanitize or serve",
-                    in_quotes(words[1])));
+        fmt::format(
+            "{} is not a command: begin with build, run, bench, check, inspect, sanitize, detect or serve",
+            in_quotes(words[1])));
   }
   return arguments;
 }

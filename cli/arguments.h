@@ -15,7 +15,7 @@ namespace camshaft::cli {
 
 enum class ExitStatus : uint8_t { success = 0, failure = 1, wrong_usage = 2 };
 
-enum class Command : uint8_t { build, run, bench, check, inspect, sanitize };
+enum class Command : uint8_t { build, run, bench, check, inspect, sanitize, detect };
 
 /// One `--shape`. The name is as typed, and may be missing.
 struct ShapeArgument {
@@ -42,6 +42,9 @@ struct Arguments {
   std::filesystem::path reduced;
 
   Surgery surgery;
+
+  std::vector<std::filesystem::path> configs;
+  std::vector<std::filesystem::path> sources;
 
   double seconds = 1;
   bool json = false;

@@ -12,5 +12,6 @@ ExitStatus bench_command(const Arguments& arguments, Console& console);
 ExitStatus check_command(const Arguments& arguments, Console& console);
 ExitStatus inspect_command(const Arguments& arguments, Console& console);
 ExitStatus sanitize_command(const Arguments& arguments, Console& console);
+ExitStatus detect_command(const Arguments& arguments, Console& console);
 
 }  // namespace camshaft::cli

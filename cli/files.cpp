@@ -26,6 +26,13 @@ Error refusal(std::string_view action, const fs::path& path, int code = errno) {
       .within(printable(path.string()));
 }
 
+std::string start_of_regular_file(const fs::path& path) {
+  std::error_code unknown;
+  const File file(fs::is_regular_file(path, unknown) ? std::fopen(path.c_str(), "rb") : nullptr);
+  std::array<char, 16> start{};
+  return {start.data(), file ? std::fread(start.data(), 1, start.size(), file.get()) : 0};
+}
+
 }  // namespace
 
 std::string read_file(const fs::path& path) {
@@ -45,12 +52,9 @@ std::string read_file(const fs::path& path) {
   return content;
 }
 
-bool is_regular_npy(const fs::path& path) {
-  std::error_code unknown;
-  const File file(fs::is_regular_file(path, unknown) ? std::fopen(path.c_str(), "rb") : nullptr);
-  std::array<char, 16> start{};
-  return file && is_npy({start.data(), std::fread(start.data(), 1, start.size(), file.get())});
-}
+bool is_regular_npy(const fs::path& path) { return is_npy(start_of_regular_file(path)); }
+
+bool is_regular_picture(const fs::path& path) { return is_picture(start_of_regular_file(path)); }
 
 void require_writable_file(const fs::path& path, std::string_view usual_name) {
   std::error_code unknown;

@@ -11,6 +11,8 @@ std::string read_file(const std::filesystem::path& path);
 
 /// Whether it is a .npy file that can be mapped. A pipe is left unread.
 bool is_regular_npy(const std::filesystem::path& path);
+/// Likewise for a JPEG or a PNG.
+bool is_regular_picture(const std::filesystem::path& path);
 
 /// Throws unless a file could be written at `path`. It changes nothing. `usual_name` is for a hint.
 void require_writable_file(const std::filesystem::path& path, std::string_view usual_name = "model.engine");

@@ -20,6 +20,7 @@ ExitStatus dispatch(const Arguments& arguments) {
     case Command::check: return check_command(arguments, console);
     case Command::inspect: return inspect_command(arguments, console);
     case Command::sanitize: return sanitize_command(arguments, console);
+    case Command::detect: return detect_command(arguments, console);
   }
   return ExitStatus::wrong_usage;
 }

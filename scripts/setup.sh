@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|wheel|aarch64
+# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|video|footage|wheel|aarch64
 #
 # System packages come from apt; with neither root nor sudo, they are unpacked into .deps instead. Python packages
 # and NVRTC come from PyPI, into .venv. With no network, whatever is already on the machine will do.
@@ -10,8 +10,11 @@ source scripts/environment.sh
 mapfile -t LIBRARIES < <(awk '!/^#/ { print $1 }' cmake/libraries.txt)
 BUILD_PACKAGES=(g++ cmake ninja-build libdnnl-dev "${LIBRARIES[@]}")
 TEST_PACKAGES=(libgtest-dev libgmock-dev pkg-config python3-dev)
+GSTREAMER_PACKAGES=(pkg-config libgstreamer-plugins-base1.0-dev gstreamer1.0-tools gstreamer1.0-plugins-base
+  gstreamer1.0-plugins-good)
+CODEC_PACKAGES=(gstreamer1.0-libav gstreamer1.0-plugins-ugly)  # H.264 and its like, which the quick tests do without.
 PYTHON_PACKAGES=(python3 python3-venv)
-OPTIONAL_PACKAGES='iproute2|ccache|libdnnl-dev|pkg-config|python3-venv'
+OPTIONAL_PACKAGES='iproute2|ccache|libdnnl-dev|pkg-config|python3-venv|.*gstreamer.*'
 # A GPU gets the newest NVRTC that its driver can use. The tests add the oldest that Camshaft supports.
 declare -A GPU_NVRTC=([12]=nvidia-cuda-nvrtc-cu12==12.9.86 [13]=nvidia-cuda-nvrtc==13.0.88)
 declare -A TEST_NVRTC=([12]=nvidia-cuda-nvrtc-cu12==12.2.140 [12_9]=${GPU_NVRTC[12]} [13]=${GPU_NVRTC[13]})
@@ -27,6 +30,8 @@ has_header() {
   return 1
 }
 
+has_element() { has_program gst-inspect-1.0 && gst-inspect-1.0 --exists "$1"; }
+
 # Looks for what a package provides, so that a copy from any other source counts too.
 is_present() {
   local header
@@ -40,6 +45,12 @@ is_present() {
     libdnnl-dev) has_header dnnl.hpp ;;
     libgtest-dev) has_header gtest/gtest.h ;;
     libgmock-dev) has_header gmock/gmock.h ;;
+    libgstreamer-plugins-base1.0-dev) has_header gstreamer-1.0/gst/video/video.h ;;
+    gstreamer1.0-tools) has_program gst-launch-1.0 ;;
+    gstreamer1.0-plugins-base) has_element decodebin ;;
+    gstreamer1.0-plugins-good) has_element qtdemux ;;
+    gstreamer1.0-plugins-ugly) has_element x264enc ;;
+    gstreamer1.0-libav) has_element avdec_h264 ;;
     libomp-19-dev) compgen -G '/usr/lib/llvm-19/lib/clang/*/include/omp.h' >/dev/null ;;
     libclang-rt-19-dev) compgen -G '/usr/lib/llvm-19/lib/clang/*/lib/linux/libclang_rt.fuzzer-*' >/dev/null ;;
     llvm-19) has_program llvm-symbolizer-19 ;;
@@ -122,8 +133,8 @@ install_packages() {
     say "installing ${missing[*]}"
     install_for_everyone "${missing[@]}" || true
   else
-    # Compilers and Python look for their own parts under /usr, so only the rest works from another folder.
-    read -ra missing <<<"$(without 'g\+\+.*|python3.*|.*clang.*|libomp.*|llvm.*' "${missing[@]}")"
+    # Compilers, Python and GStreamer look for their parts under /usr, so only the rest works from another folder.
+    read -ra missing <<<"$(without 'g\+\+.*|python3.*|.*clang.*|libomp.*|llvm.*|.*gstreamer.*' "${missing[@]}")"
     if ((${#missing[@]})); then
       say "with neither root nor sudo, unpacking into .deps: ${missing[*]}"
       unpack_in_project "${missing[@]}" || true
@@ -197,13 +208,23 @@ provide_nvrtc_for_gpu() {
   fi
 }
 
+# vtest.avi, of people in a street, is one of OpenCV's samples. Only that file is taken from the package.
+fetch_footage() {
+  [[ ! -e .deps/footage/vtest.avi ]] || return 0
+  say "fetching OpenCV's sample video into .deps/footage"
+  mkdir -p .deps/footage && cd .deps/footage
+  apt-get -qq download opencv-doc 2>/dev/null || fail "apt could not download opencv-doc: run apt-get update first"
+  dpkg --fsys-tarfile opencv-doc_*.deb | tar --extract --to-stdout --wildcards '*/vtest.avi' >draft
+  mv draft vtest.avi && rm opencv-doc_*.deb
+}
+
 case ${1:-} in
   build)
     install_packages "${BUILD_PACKAGES[@]}"
     provide_nvrtc_for_gpu
     ;;
   test)
-    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}"
+    install_packages "${BUILD_PACKAGES[@]}" "${TEST_PACKAGES[@]}" "${PYTHON_PACKAGES[@]}" "${GSTREAMER_PACKAGES[@]}"
     install_requirements .venv requirements-dev.txt "nanobind, onnx, onnxruntime, PIL, pytest"
     provide_nvrtc_for_gpu
     for major in "${!TEST_NVRTC[@]}"; do
@@ -219,6 +240,11 @@ case ${1:-} in
     install_packages cmake ninja-build g++-aarch64-linux-gnu qemu-user
     provide_aarch64_libraries "${LIBRARIES[@]}" libgomp1
     ;;
+  video)
+    OPTIONAL_PACKAGES=libdnnl-dev
+    install_packages "${BUILD_PACKAGES[@]}" "${GSTREAMER_PACKAGES[@]}" "${CODEC_PACKAGES[@]}"
+    ;;
+  footage) fetch_footage ;;
   sanitize) install_packages clang-19 libclang-rt-19-dev libomp-19-dev llvm-19 ;;
   browser) install_packages chromium ;;
   format)
@@ -240,5 +266,5 @@ case ${1:-} in
     install_packages iproute2
     install_requirements .venv/serve tests/serve/requirements.txt "onnxruntime, psutil, pytest, ray.serve, tritonclient"
     ;;
-  *) fail "usage: scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|wheel|aarch64" ;;
+  *) fail "usage: scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|video|footage|wheel|aarch64" ;;
 esac

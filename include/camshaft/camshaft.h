@@ -1,6 +1,7 @@
 // Camshaft's whole public interface.
 #pragma once
 
+#include "camshaft/annotation.h"     // IWYU pragma: export
 #include "camshaft/comparison.h"     // IWYU pragma: export
 #include "camshaft/dataflow.h"       // IWYU pragma: export
 #include "camshaft/engine.h"         // IWYU pragma: export

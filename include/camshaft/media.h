@@ -20,6 +20,10 @@ bool is_picture(std::string_view content);
 /// The picture as `input` takes it, upright and without transparency. An open height or width follows the
 /// picture's, and the picture repeats over a fixed batch.
 Tensor decode_picture(std::string_view content, const Port& input, const Preprocessing& how = {});
+/// The same at its own size, as u8[height,width,3].
+Tensor decode_rgb(std::string_view content);
+/// The content of a PNG file for u8[height,width,3].
+std::string encode_png(const Tensor& pixels);
 
 bool is_npy(std::string_view content);
 /// Reads versions 1 to 3, in either byte order and either axis order.
