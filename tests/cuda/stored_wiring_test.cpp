@@ -19,7 +19,10 @@ class StoredWiring : public cuda::DeviceTest {
     return folder_ / "changed";
   }
 
-  Options options() { return log_.watching({.device = "cuda", .cache_directory = folder_.folder()}); }
+  Options options() {
+    static const Scratch cache;
+    return log_.watching({.device = "cuda", .cache_directory = cache.folder()});
+  }
 
   Scratch folder_;
   Log log_;

@@ -56,7 +56,8 @@ def test_a_search_finds_a_node_and_its_row_shows_the_details(camshaft):
 
 
 def test_names_are_shown_as_text(camshaft):
-    script = """page.choose(page.run.steps[0]); return [texts("#details .mono"), texts("h1"), all("img").length];"""
+    script = """page.choose(page.run.steps[0]);
+        return [texts("#details .mono"), texts("h1"), all("img").length];"""
     shown = browse(camshaft, script, model_with_awkward_names(camshaft), *CPU)
     assert shown == [[AWKWARD.replace("\0", r"\u{0}")], ["<b>.onnx"], 0]
 
