@@ -87,7 +87,7 @@ class Details {
   }
 
   #aliveDuring(step) {
-    const unowned = (bytes) => element("div.link", tailOf("Tiles, and tensors between tiled parts"),
+    const unowned = (bytes) => element("div.link", tailOf("Held for tiling"),
                                        element("span.muted", inBytes(bytes)));
     return abridged(this.#run.aliveDuring(step),
                     ({ bytes, writer }) => (writer ? this.#link(writer, inBytes(bytes)) : unowned(bytes)));

@@ -31,10 +31,11 @@ class Table {
       ["precision", "type", (item) => item.precision],
       ["result", "result", (item) => item.output],
       ["tactic", "tactic", (item) => item.tactic],
-      hasTimes && ["chart", hasFloors ? "time and floor" : "", ofSteps((step) => timeBar(step, mostMs))],
+      hasTimes && ["chart", hasFloors && "time and floor",
+                   ofSteps((step) => timeBar(step, mostMs, hasFloors))],
       hasTimes && ["figure", "time", ofSteps((step) => (step.ms > 0 ? inTime(step.ms) : "not run"))],
       hasFloors && ["ratio", "\u00d7 floor", (item) => item.over_floor > 0 && asMultiple(item.over_floor)],
-      hasFlow && ["figure", "alive", ofSteps((step) => inBytes(step.liveBytes))],
+      hasFlow && ["figure.alive", "alive", ofSteps((step) => inBytes(step.liveBytes))],
     ].filter(Boolean);
     const headings = this.#columns.map(([kind, title]) => element(`div.${kind}`, title));
     document.querySelector("#headings").append(...headings);

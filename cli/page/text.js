@@ -12,7 +12,8 @@ function figure(value) {
 
 function inTime(ms) {
   if (ms >= 1000) return `${figure(ms / 1000)} s`;
-  return ms >= 1 ? `${figure(ms)} ms` : `${(ms * 1000).toFixed(ms < 0.1 ? 1 : 0)} \u00b5s`;
+  if (ms >= 1) return `${figure(ms)} ms`;
+  return ms >= 1e-3 ? `${(ms * 1e3).toFixed(ms < 0.1 ? 1 : 0)} \u00b5s` : `${(ms * 1e6).toFixed(0)} ns`;
 }
 
 function inBytes(bytes) {
@@ -65,14 +66,14 @@ function tinted(target, tint) {
   return target;
 }
 
-/** A step's time against its floor, in a bar whose full width is `mostMs`. */
-function timeBar({ ms, floor_ms: floor }, mostMs) {
+/** A step's time against its floor, in a bar whose full width is `mostMs`. Without floors it is solid. */
+function timeBar({ ms, floor_ms: floor }, mostMs, hasFloors = true) {
   const part = (kind, property, value) => {
     const made = element(kind);
     made.style[property] = `${mostMs > 0 ? (100 * value) / mostMs : 0}%`;
     return made;
   };
-  if (floor === null) return element("div.bar", part("i", "width", ms));
-  return element("div.bar", part("i.pale", "width", ms), part("i", "width", Math.min(floor, ms)),
+  if (!hasFloors) return element("div.bar", part("i", "width", ms));
+  return element("div.bar", part("i.pale", "width", ms), part("i", "width", Math.min(floor ?? 0, ms)),
                  floor > ms && part("i.line", "left", floor));
 }
