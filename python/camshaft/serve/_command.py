@@ -34,7 +34,7 @@ _log = logging.getLogger("camshaft")
 _count = checked(int, "a number from 1 up", lambda value: value > 0)
 _port = checked(int, "a port from 1 to 65535", lambda value: 0 < value < 65536)
 _route = checked(str, "a path such as /digits", lambda text: re.fullmatch(r"/|(/[\w.-]+)+", text, re.ASCII))
-_name = checked(str, "a printable name with no / or #", lambda text: text.isprintable() and _is_name(text))
+_name = checked(str, "a printable name with no / or #", lambda text: text and text == _as_name(text))
 _gpus = checked(float, "a share of one GPU, from 0 to 1", lambda value: 0 <= value <= 1)
 
 
@@ -53,8 +53,9 @@ def main(words: Sequence[str]) -> int:
     return 0
 
 
-def _is_name(text: str) -> bool:
-    return bool(re.fullmatch(r"[^/#]+", text))
+def _as_name(text: str) -> str:
+    """A name stands in URLs, in metrics and in Ray's own names."""
+    return "".join(letter if letter.isprintable() and letter not in "/#" else "_" for letter in text)
 
 
 def _parser() -> argparse.ArgumentParser:
@@ -99,9 +100,7 @@ def _parser() -> argparse.ArgumentParser:
 
 
 def _serve(arguments: argparse.Namespace) -> None:
-    arguments.name = arguments.name or "".join(
-        letter if letter.isprintable() and _is_name(letter) else "_" for letter in Path(arguments.model).stem
-    )
+    arguments.name = arguments.name or _as_name(Path(arguments.model).stem)
     settings = Settings(**{field.name: getattr(arguments, field.name) for field in fields(Settings)})
     if not settings.address:
         _require_free_port(settings)

@@ -18,6 +18,13 @@ from ._replica import Ledger, Replica
 from ._settings import Settings
 from ._stacking import Stacking
 
+_PARTS_OF_A_GPU = 10_000  # The finest that Ray counts.
+_SERVE_VARIABLES = {
+    # Otherwise replicas on other nodes idle until those beside the proxy are full.
+    "RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING": "0",
+    "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Serve's own calls into Ray.
+}
+
 _log = logging.getLogger("camshaft")
 
 
@@ -55,7 +62,7 @@ def deployed(
         except (RuntimeError, serve.exceptions.RayServeException) as error:
             raise Error(
                 f"Ray Serve could not deploy the model: {error}\n"
-                "  hint: each node needs this release of camshaft and any plugins, and each model its own --route"
+                "  hint: each node needs this release and any plugins, and each model its own --route"
             ) from None
         yield url
 
@@ -99,7 +106,7 @@ def _gpus_per_replica(settings: Settings, device: str) -> float:
     if settings.address:
         return 1
     sharers = math.ceil(settings.replicas / max(ray.cluster_resources().get("GPU", 0), 1))
-    return math.floor(100 / sharers) / 100 or 1 / sharers
+    return _PARTS_OF_A_GPU // sharers / _PARTS_OF_A_GPU
 
 
 def _check_room(settings: Settings, per_replica: dict[str, float]) -> None:
@@ -129,14 +136,12 @@ def _claim(application: str) -> Any:
 def _start_serve(settings: Settings, undo: ExitStack) -> str:
     client = serve.context._get_global_client(raise_if_no_controller_running=False)
     if client is None:
-        undo.callback(lambda: serve.status().applications or serve.shutdown())
-        # Otherwise replicas on other nodes idle until those beside the proxy are full.
-        spread = {"RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING": "0"}
+        undo.callback(_stop_serve_if_idle)
         serve.start(
             proxy_location="HeadOnly",
             http_options={"host": settings.host, "port": settings.port},
             logging_config=_logging(),
-            controller_options={"runtime_env": {"env_vars": spread}},
+            controller_options={"runtime_env": {"env_vars": _SERVE_VARIABLES}},
         )
         host, port = settings.host, settings.port
     else:
@@ -144,3 +149,9 @@ def _start_serve(settings: Settings, undo: ExitStack) -> str:
         if (host, port) != (settings.host, settings.port):
             _log.warning("Ray Serve was running already, and keeps its own host and port")
     return f"http://{f'[{host}]' if ':' in host else host}:{port}{settings.route.rstrip('/')}"
+
+
+def _stop_serve_if_idle() -> None:
+    """Others may have come to use it."""
+    if not serve.status().applications:
+        serve.shutdown()

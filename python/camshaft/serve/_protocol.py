@@ -114,8 +114,8 @@ class Codec:
                     raise RequestError('it has both "data" and "binary_data_size"')
                 if not 0 <= size <= len(binary):
                     raise RequestError(
-                        f"binary_data_size is {brief(size)}, but {len(binary)} bytes are left after the JSON, "
-                        f"whose length {JSON_LENGTH} gives"
+                        f"binary_data_size is {brief(size)}, but {len(binary)} bytes are left after the "
+                        f"JSON, whose length {JSON_LENGTH} gives"
                     )
                 inputs[port.name], binary = from_bytes(binary[:size], port.dtype, shape), binary[size:]
         for name, port in self._inputs.items():

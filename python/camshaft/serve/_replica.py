@@ -11,6 +11,7 @@ import starlette.responses
 
 from .._options import Options
 from ._batcher import Batcher
+from ._confinement import confine_replica
 from ._endpoint import Endpoint
 from ._http import Request, RequestError
 from ._metrics import Metrics
@@ -37,6 +38,7 @@ class Replica:
     def __init__(
         self, packed: Any, options: Options, stacking: Stacking, settings: Settings, ledger: Any
     ) -> None:
+        confine_replica()
         self._ledger = ledger
         self._metrics = Metrics()
         self._batcher = Batcher(
