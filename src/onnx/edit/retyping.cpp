@@ -5,6 +5,7 @@
 #include <array>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "onnx/edit/encoding.h"
 #include "onnx/wire.h"
 
