@@ -16,14 +16,6 @@ cuda::Context gpu_context_of(const Engine& engine) {
 
 cuda::api::Stream handle_of(Stream stream) { return static_cast<cuda::api::Stream>(stream.handle); }
 
-struct TimedEvent {
-  cuda::OwnedEvent event = cuda::make_event();
-};
-
-struct OwnStream {
-  cuda::OwnedStream stream = cuda::make_stream();
-};
-
 struct PinnedBlock {
   explicit PinnedBlock(size_t bytes) {
     void* address = nullptr;
@@ -60,13 +52,16 @@ void Engine::order_streams(Stream earlier, Stream later) const {
   cuda::driver().order_after_event(handle_of(later), reached.get(), 0);
 }
 
-struct GpuEvent::State : cuda::InContext<TimedEvent> {
-  using InContext::InContext;
+struct GpuEvent::State : cuda::InContext<cuda::OwnedEvent> {
+  explicit State(const Engine& engine) : InContext(gpu_context_of(engine)) {
+    const auto scope = context().enter();
+    **this = cuda::make_event();
+  }
 
-  [[nodiscard]] cuda::api::Event handle() const { return (*this)->event.get(); }
+  [[nodiscard]] cuda::api::Event handle() const { return (*this)->get(); }
 };
 
-GpuEvent::GpuEvent(const Engine& engine) : state_(std::make_shared<State>(gpu_context_of(engine))) {}
+GpuEvent::GpuEvent(const Engine& engine) : state_(std::make_shared<State>(engine)) {}
 
 void GpuEvent::record(Stream stream) {
   const auto scope = state_->context().enter();
@@ -90,13 +85,16 @@ double GpuEvent::milliseconds_since(const GpuEvent& earlier) const {
   return milliseconds;
 }
 
-struct GpuStream::State : cuda::InContext<OwnStream> {
-  using InContext::InContext;
+struct GpuStream::State : cuda::InContext<cuda::OwnedStream> {
+  explicit State(const Engine& engine) : InContext(gpu_context_of(engine)) {
+    const auto scope = context().enter();
+    **this = cuda::make_stream();
+  }
 };
 
-GpuStream::GpuStream(const Engine& engine) : state_(std::make_shared<State>(gpu_context_of(engine))) {}
+GpuStream::GpuStream(const Engine& engine) : state_(std::make_shared<State>(engine)) {}
 
-Stream GpuStream::get() const { return {(*state_)->stream.get()}; }
+Stream GpuStream::get() const { return {(*state_)->get()}; }
 
 void GpuStream::upload(void* to, const void* from, size_t bytes) {
   if (bytes == 0) return;
