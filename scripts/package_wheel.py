@@ -16,7 +16,8 @@ COMMON_LICENCES = Path("/usr/share/common-licenses")
 
 
 def tool(*words: str | Path) -> None:
-    subprocess.run([sys.executable, "-m", *words], check=True)
+    if subprocess.run([sys.executable, "-m", *words], check=False).returncode != 0:
+        sys.exit(f"error: {words[0]} failed, as it says above")
 
 
 def only(folder: Path, pattern: str = "*") -> Path:
