@@ -1,4 +1,4 @@
-"""The wheel of `make wheel`, and the last commit by its git URL, each in a fresh environment outside the tree."""
+"""The wheel of `make wheel`, and the last commit by its git URL, each in a fresh environment."""
 
 import os
 import re
@@ -11,7 +11,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from support import DIGITS, PROGRAM, ROOT, assert_mentions
+from support import DIGITS, ROOT, assert_mentions
 
 [WHEEL] = (ROOT / "build-wheel/dist").glob("*.whl")
 URL = f"git+{ROOT.as_uri()}"
