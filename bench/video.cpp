@@ -9,8 +9,6 @@
 #include <random>
 
 #include "camshaft/camshaft.h"
-#include "camshaft/file.h"
-#include "camshaft/video.h"
 
 namespace {
 
@@ -90,52 +88,68 @@ const Tensor& output_named(const Findings& findings, std::string_view part) {
       ->second;
 }
 
-float overlap_of(const Box& a, const Box& b) {
-  const float width = std::min(a.left + a.width, b.left + b.width) - std::max(a.left, b.left);
-  const float height = std::min(a.top + a.height, b.top + b.height) - std::max(a.top, b.top);
-  const float shared = std::max(width, 0.0F) * std::max(height, 0.0F);
-  return shared > 0 ? shared / (a.width * a.height + b.width * b.height - shared) : 0;
+/// In the network's pixels.
+struct Proposal {
+  int class_id;
+  float score;
+  float left, top, right, bottom;
+
+  [[nodiscard]] float area() const { return (right - left) * (bottom - top); }
+};
+
+float overlap_of(const Proposal& a, const Proposal& b) {
+  const float shared = std::max(std::min(a.right, b.right) - std::max(a.left, b.left), 0.0F) *
+                       std::max(std::min(a.bottom, b.bottom) - std::max(a.top, b.top), 0.0F);
+  return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
-/// The decoding and NMS, written as plainly as can be.
-std::vector<Object> plain_decode(const Config& config, const std::vector<int64_t>& input,
-                                 const Findings& findings) {
+std::vector<Proposal> proposals_in(const Findings& findings, const std::vector<int64_t>& input) {
   const Tensor& coverage = output_named(findings, "cov");
   const std::span edges = output_named(findings, "bbox").values<float>();
   const int64_t columns = coverage.shape()[2];
   const int64_t cells = coverage.shape()[1] * columns;
-  std::vector<Object> all;
+  std::vector<Proposal> proposals;
   for (int64_t k = 0; k < coverage.size(); ++k) {
-    const auto [class_id, cell] = std::div(k, cells);
-    const auto edge = [&, class_id = class_id, cell = cell](int side) {
+    const int64_t class_id = k / cells;
+    const int64_t cell = k % cells;
+    const auto edge = [&](int side) {
       const int64_t size = input[3 - side % 2];
       const int64_t step = (size - 1) / coverage.shape()[2 - side % 2] + 1;
       const float centre =
           static_cast<float>((side % 2 == 0 ? cell % columns : cell / columns) * step) + 0.5F;
       const float place = centre + (side < 2 ? -35.0F : 35.0F) * edges[(4 * class_id + side) * cells + cell];
-      const float inside =
-          place >= static_cast<float>(size) ? static_cast<float>(size - 1) : std::max(place, 0.0F);
-      return inside *
-             (static_cast<float>(side % 2 == 0 ? frame_width : frame_height) / static_cast<float>(size));
+      return place >= static_cast<float>(size) ? static_cast<float>(size - 1) : std::max(place, 0.0F);
     };
-    const Object object = {.class_id = static_cast<int>(class_id),
-                           .confidence = coverage.values<float>()[k],
-                           .box = {edge(0), edge(1), edge(2) - edge(0), edge(3) - edge(1)}};
-    if (object.confidence >= config.attributes_of(object.class_id).pre_cluster_threshold &&
-        object.box.width >= 0 && object.box.height >= 0)
-      all.push_back(object);
+    proposals.push_back(
+        {static_cast<int>(class_id), coverage.values<float>()[k], edge(0), edge(1), edge(2), edge(3)});
   }
-  std::ranges::stable_sort(
-      all, {}, [](const Object& object) { return std::pair(object.class_id, -object.confidence); });
-  std::vector<Object> kept;
-  for (const Object& object : all) {
-    const float threshold = config.attributes_of(object.class_id).nms_iou_threshold;
-    const auto suppresses = [&](const Object& better) {
-      return better.class_id == object.class_id && overlap_of(better.box, object.box) > threshold;
+  return proposals;
+}
+
+/// The decoding and NMS, written as plainly as can be.
+std::vector<Object> plain_decode(const Config& config, const std::vector<int64_t>& input,
+                                 const Findings& findings) {
+  std::vector<Proposal> all = proposals_in(findings, input);
+  std::ranges::stable_sort(all, {}, [](const Proposal& box) { return std::pair(box.class_id, -box.score); });
+  const float across = frame_width / static_cast<float>(input[3]);
+  const float down = frame_height / static_cast<float>(input[2]);
+  std::vector<Proposal> kept;
+  std::vector<Object> objects;
+  for (const Proposal& box : all) {
+    const ClassAttributes& attributes = config.attributes_of(box.class_id);
+    const auto suppresses = [&](const Proposal& better) {
+      return better.class_id == box.class_id && overlap_of(box, better) > attributes.nms_iou_threshold;
     };
-    if (std::ranges::none_of(kept, suppresses)) kept.push_back(object);
+    if (box.score < attributes.pre_cluster_threshold || box.right < box.left || box.bottom < box.top ||
+        std::ranges::any_of(kept, suppresses))
+      continue;
+    kept.push_back(box);
+    objects.push_back({.class_id = box.class_id,
+                       .confidence = box.score,
+                       .box = {box.left * across, box.top * down, (box.right - box.left) * across,
+                               (box.bottom - box.top) * down}});
   }
-  return kept;
+  return objects;
 }
 
 bool is_same_object(const Object& a, const Object& b) {

@@ -1,0 +1,278 @@
+"""Config and label files as people save them, and where engines are kept."""
+
+import os
+import shutil
+import subprocess
+
+import numpy as np
+import pytest
+from onnx import helper
+
+from support import CASES, PROGRAM, assert_mentions, port
+from video_support import HEIGHT, WIDTH, config, detect, mirror, picture, recital, tensor_of
+
+ROWS = [[1, 2, 11, 12, 0.9, 0], [20, 20, 40, 40, 0.5, 1], [5, 30, 15, 40, 0.3, 2]]
+LABELS = "car\nvélo;bicycle\n\nperson\n"
+KEY_FILE = """# A comment
+[class-attrs-all]
+\tthreshold = 0.4 # Another
+[ property ]
+onnx-file = "../model.onnx"
+labelfile-path=my#labels.txt
+infer-dims=3; 48 ;64;
+cluster-mode=4;
+is-classifier=0
+force-implicit-batch-dim=1
+tlt-model-key=tlt_encode"""
+YAML = """# A comment
+property:
+  onnx-file: ../model.onnx
+  labelfile-path: "my#labels.txt"
+  infer-dims: 3;48;64
+  offsets: [0, 0, 0]
+  cluster-mode: 4  # Another
+  maintain-aspect-ratio: true
+class-attrs-all:
+  pre-cluster-threshold: 0.4
+class-attrs-1:
+"""
+
+
+def labels_found(camshaft, path):
+    (frame,), log = detect(camshaft, path)
+    return [found["label"] for found in frame["objects"]], log
+
+
+def refusal(camshaft, path):
+    picture(camshaft)
+    return camshaft.error("detect", "--config", path, "picture.png")
+
+
+class TestFiles:
+    @pytest.mark.parametrize(("name", "text"), [("config.txt", KEY_FILE), ("config.yml", YAML)])
+    @pytest.mark.parametrize(
+        ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+    )
+    def test_as_editors_save_them(self, camshaft, name, text, encoding, newline):
+        recital(camshaft, output=ROWS)
+        folder = camshaft.folder / "configs"
+        folder.mkdir()
+        (folder / name).write_text(text, encoding, newline=newline)
+        (folder / "my#labels.txt").write_text(LABELS, encoding, newline=newline)
+        labels, log = labels_found(camshaft, f"configs/{name}")
+        assert labels == ["car", "vélo"]
+        assert "unknown" not in log
+
+    @pytest.mark.parametrize(
+        ("content", "labels"),
+        [(b"car;v\xe9lo;person;\r\n", ["car", "vélo", "person"]), (b"car", ["car", "", ""])],
+    )
+    def test_labels_on_one_line_or_too_few(self, camshaft, content, labels):
+        recital(camshaft, output=ROWS)
+        (camshaft.folder / "labels.txt").write_bytes(content)
+        assert labels_found(camshaft, config(camshaft, "labelfile-path=labels.txt"))[0] == labels
+
+    def test_what_is_ignored_warns_and_suggests(self, camshaft):
+        recital(camshaft, output=ROWS)
+        text = "batchsize=2 topk=1 enable-dla=1 output-blob-names=outptu [class-attrs-all] pre-cluster-treshold=0.9 minboxes=1"
+        labels, log = labels_found(
+            camshaft, config(camshaft, f"{text} [class-attr-all] [class-attrs-all] eps=1 eps=0")
+        )
+        assert len(labels) == 3
+        assert_mentions(
+            log,
+            'config.txt, line 3, key "batchsize"',
+            'did you mean "batch-size"?',
+            'key "topk": ignored, because it belongs in the group class-attrs-all',
+            'key "enable-dla": this is not supported',
+            'no output "outptu"',
+            'did you mean "pre-cluster-threshold"?',
+            'did you mean "minBoxes"?',
+            'did you mean "class-attrs-all"?',
+            'line 12, key "eps": ignored, because the key comes again',
+        )
+
+    @pytest.mark.parametrize(
+        ("line", "fact"),
+        [
+            ("batch-size=eight", '"eight"'),
+            ("batch-size=0", "from 1 to 1024"),
+            ("batch-size=", "found nothing"),
+            ("gpu-id=99999999999", "a whole number"),
+            ("net-scale-factor=0,0039", "decimal point"),
+            ("net-scale-factor=nan", "a number"),
+            ("network-mode=4", "2 (FP16)"),
+            ("network-type=2", "100"),
+            ("process-mode=0", "1 (frames)"),
+            ("symmetric-padding=yes", "0 or 1"),
+            ("infer-dims=3x48x64", "channels;height;width"),
+            ("infer-dims=3;64;48", "f32[n,3,48,64]"),
+            ("offsets=1;2", "2 offsets for 3 channels"),
+            ("model-color-format=2", "colour"),
+            ("network-input-order=1", "64 channels"),
+            ("labelfile-path=absent.txt", "absent.txt"),
+            ("labelfile-path=picture.png", "not a text file"),
+            ("mean-file=picture.png", "PPM of 64x48"),
+            ("onnx-file=absent.onnx", "absent.onnx does not exist"),
+            ("parse-bbox-func-name=ParseMine", "custom-lib-path"),
+            ("layer-device-precision=conv", "layer:precision:device"),
+        ],
+    )
+    def test_a_wrong_value_names_its_file_line_and_key(self, camshaft, line, fact):
+        recital(camshaft, output=ROWS)
+        assert_mentions(
+            refusal(camshaft, config(camshaft, line)), f'config.txt, line 3, key "{line.split("=")[0]}"', fact
+        )
+        assert not list(camshaft.folder.glob("*.engine"))
+
+    @pytest.mark.parametrize(
+        ("name", "text", "facts"),
+        [
+            ("a.txt", "", ['no group "property"']),
+            ("a.txt", "[application]\n[primary-gie]\nconfig-file=b.txt", ["deepstream-app"]),
+            ("a.txt", "\nbatch-size=1", ["line 2", "[property]"]),
+            ("a.txt", "property:\n  batch-size: 1", ["line 1", ".yml"]),
+            ("a.txt", "[property]\ntlt-encoded-model=a.etlt", ["no onnx-file", ".etlt"]),
+            ("a.txt", "[property]\n[class-attrs-0]\nnms-iou-threshold=45", ["line 3", "from 0 to 1"]),
+            ("a.txt", "\x08\x01\x00", ["not a text file"]),
+            ("a.yml", "property:\n  gpu-id: 0\n  batch-size: many", ['a.yml, line 3, key "batch-size"']),
+            ("a.yml", "property:\n  gpu-id: 0\n   batch-size: 1", ["a.yml, line 3", "not valid YAML"]),
+            ("a.yml", "property:\n  gpu-id:\n    a: 1", ['line 2, key "gpu-id"']),
+            ("a.yml", "[property]\ngpu-id=0", ["a.yml, line", "key=value"]),
+        ],
+    )
+    def test_a_file_of_the_wrong_form(self, camshaft, name, text, facts):
+        (camshaft.folder / name).write_text(text)
+        assert_mentions(refusal(camshaft, name), *facts)
+
+
+def convolution(camshaft, weight=1.0):
+    nodes = [helper.make_node("Conv", ["x", "w"], ["y"], strides=[16, 16])]
+    ports = [port("x", ["n", 3, HEIGHT, WIDTH])], [port("y", ["n", 16, 3, 4])]
+    return camshaft.model(nodes, *ports, {"w": np.full((16, 3, 3, 3), weight, np.float32)})
+
+
+def start(camshaft, text=""):
+    """The network's output, and the log."""
+    (frame,), log = detect(
+        camshaft, config(camshaft, f"network-type=100 model-engine-file=kept/my.engine {text}")
+    )
+    return tensor_of(frame), log
+
+
+class TestEngines:
+    def test_it_is_saved_reused_and_rebuilt_with_the_reason(self, camshaft):
+        model = convolution(camshaft)
+        engine = camshaft.folder / "kept/my.engine"
+        first, log = start(camshaft)
+        assert_mentions(
+            log, "my.engine does not exist yet", 'input  "x" f32[1,3,48,64]', 'output "y" f32[1,16,3,4]'
+        )
+        saved = engine.stat()
+        model.touch()
+        assert_mentions(start(camshaft)[1], "reusing the engine", 'output "y"')
+        assert (engine.stat().st_ino, engine.stat().st_mtime_ns) == (saved.st_ino, saved.st_mtime_ns)
+
+        before = model.stat()
+        os.utime(convolution(camshaft, 2.0), ns=(before.st_atime_ns, before.st_mtime_ns))
+        second, log = start(camshaft)
+        assert "the ONNX file has changed" in log
+        np.testing.assert_array_equal(second, 2 * first)
+        assert "batch size 1, not 4" in start(camshaft, "batch-size=4")[1]
+        assert "precision fp32, not fp16" in start(camshaft, "batch-size=4 network-mode=2")[1]
+        assert "reusing" in start(camshaft, "batch-size=4 network-mode=2")[1]
+        engine.write_bytes(engine.read_bytes()[:100])
+        assert_mentions(start(camshaft)[1], "cannot be loaded", "saved the engine as")
+
+    def test_int8_falls_back_calibrates_and_follows_its_cache(self, camshaft, monkeypatch):
+        convolution(camshaft)
+        text = "network-mode=1 int8-calib-file=cal.bin net-scale-factor=0.01"
+        exact, log = start(camshaft, text)
+        assert_mentions(log, "cal.bin does not exist, so FP16 is used")
+
+        (camshaft.folder / "list.txt").write_text("picture.png\n")
+        with monkeypatch.context() as patch:
+            patch.setenv("INT8_CALIB_IMG_PATH", "list.txt")
+            rounded, log = start(camshaft, text)
+        assert_mentions(log, "precision fp16, not int8", "runs in int8")
+        np.testing.assert_allclose(rounded, exact, rtol=0.02)
+        assert_mentions(start(camshaft, text)[1], "reusing", "runs in int8")
+
+        cache = camshaft.folder / "cal.bin"
+        ours = cache.read_text()
+        cache.write_text("TRT-8602-EntropyCalibration2\nx: 3d010204\ny: 3f010204\n")
+        assert "holds other scales than" in start(camshaft, text)[1]
+        cache.write_text(ours)
+        convolution(camshaft, 2.0)
+        assert_mentions(start(camshaft, text)[1], "was made for another model", "FP16 is used")
+
+    def test_without_a_name_it_takes_nvinfers_and_finds_it_again(self, camshaft):
+        mirror(camshaft)
+        path = config(camshaft, "network-type=1 batch-size=2 network-mode=2")
+        detect(camshaft, path)
+        assert (camshaft.folder / "model.onnx_b2_gpu0_fp16.engine").exists()
+        assert "reusing" in detect(camshaft, path)[1]
+
+    @pytest.mark.parametrize("obstacle", ["TensorRT's engine", "a file for a folder", "a read-only folder"])
+    def test_where_it_cannot_be_written_the_cache_keeps_it(self, camshaft, obstacle):
+        convolution(camshaft)
+        folder = camshaft.folder / "kept"
+        theirs = {"TensorRT's engine": folder / "my.engine", "a file for a folder": folder}.get(obstacle)
+        if theirs:
+            theirs.parent.mkdir(exist_ok=True)
+            theirs.write_bytes(b"ftrt" + bytes(100))
+        elif os.geteuid() == 0:
+            pytest.skip("skipped: root may write to any folder")
+        else:
+            folder.mkdir(0o555)
+        assert "kept in the cache instead" in start(camshaft)[1]
+        assert f"reusing the engine {os.environ['CAMSHAFT_CACHE']}/engines/" in start(camshaft)[1]
+        assert not theirs or theirs.read_bytes() == b"ftrt" + bytes(100)
+
+    def test_an_engine_with_no_model_beside_it_is_used_as_it_is(self, camshaft):
+        model = convolution(camshaft)
+        expected, _ = start(camshaft, "batch-size=2")
+        saved = (camshaft.folder / "kept/my.engine").read_bytes()
+        model.unlink()
+        found, log = start(camshaft, "batch-size=8")
+        np.testing.assert_array_equal(found, expected)
+        assert_mentions(log, "used unchecked", "batches of 2, not 8")
+        assert (camshaft.folder / "kept/my.engine").read_bytes() == saved
+
+    def test_of_processes_that_start_together_one_builds(self, camshaft):
+        convolution(camshaft)
+        picture(camshaft)
+        command = [PROGRAM, "detect", "--config", config(camshaft, "network-type=100"), "picture.png"]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+        started = [subprocess.Popen(command, cwd=camshaft.folder, **pipes) for _ in range(4)]
+        results, logs = zip(*(process.communicate() for process in started), strict=True)
+        assert [process.returncode for process in started] == [0] * 4
+        assert len(set(results)) == 1
+        assert sorted("reusing" in log for log in logs) == [False, True, True, True]
+
+    def test_the_saved_deepstream_config_runs(self, camshaft):
+        shutil.copytree(CASES / "nvinfer", camshaft.folder, dirs_exist_ok=True)
+        nodes = [
+            helper.make_node("Conv", ["x", "to_coverage"], ["output_cov"], strides=[544, 960]),
+            helper.make_node("Conv", ["x", "to_edges"], ["output_bbox"], strides=[544, 960]),
+        ]
+        weights = {
+            "to_coverage": np.ones((4, 3, 1, 1), np.float32),
+            "to_edges": np.ones((16, 3, 1, 1), np.float32),
+        }
+        outputs = [port("output_cov", ["n", 4, 1, 1]), port("output_bbox", ["n", 16, 1, 1])]
+        camshaft.model(nodes, [port("x", ["n", 3, "h", "w"])], outputs, weights)
+        labels, log = labels_found(camshaft, "config.txt")
+        assert labels == ["car", "bicycle", "person", "road_sign"]
+        assert "unknown" not in log
+        assert (camshaft.folder / "person.engine").exists()
+
+
+def test_the_manuals_example_chains_its_configs(camshaft):
+    recital(camshaft, output=ROWS[:1]).rename(camshaft.folder / "detector.onnx")
+    recital(camshaft, scores=[0.1, 0.9])
+    (camshaft.folder / "labels.txt").write_text("car\nred\n")
+    first = config(camshaft, "onnx-file=detector.onnx labelfile-path=labels.txt", "first.txt")
+    second = config(camshaft, "network-type=1 process-mode=2 labelfile-path=labels.txt")
+    printed = subprocess.check_output([PROGRAM.with_name("video_example"), first, second], text=True)
+    assert printed == "car at 30, 45 red\n"
