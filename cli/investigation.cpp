@@ -103,6 +103,10 @@ void require_safe_reduction(const Arguments& arguments) {
   require_safe_result(arguments.reduced, arguments.model, "reduced model", "small.onnx");
   const fs::path folder = reduced_data_folder(arguments.reduced);
   std::error_code unknown;
+  if (fs::is_other(arguments.reduced, unknown)) {
+    throw bad_file("the reduced model needs a folder of inputs beside it, and this is no ordinary file")
+        .within(printable(arguments.reduced.string()));
+  }
   if (fs::exists(folder, unknown) && !fs::is_directory(folder, unknown))
     throw bad_file("this is a file, but the reduced model's inputs need a folder")
         .within(printable(folder.string()));

@@ -143,7 +143,9 @@ std::optional<Cutter::Piece> Cutter::failing(const Nodes& nodes, std::string_vie
   std::erase_if(origin.recipe.shapes, [&](const auto& entry) { return !taken.contains(entry.first); });
   ++builds_;
   const Progress progress = {stage, std::ssize(nodes_) - std::ssize(nodes), std::ssize(nodes_)};
-  std::optional<Workshop::Attempt> attempt = workshop_.attempt(std::move(origin), test, progress);
+  std::optional<Workshop::Attempt> attempt =
+      nodes == nodes_ ? workshop_.build_and_judge(std::move(origin), test, progress)
+                      : workshop_.attempt(std::move(origin), test, progress);
   if (!attempt || attempt->verdict.passed()) return std::nullopt;
   return Piece{nodes, std::move(test), attempt->engine, std::move(attempt->verdict)};
 }

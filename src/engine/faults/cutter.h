@@ -30,7 +30,8 @@ class Cutter {
   [[nodiscard]] bool is_constant(size_t node) const;
   [[nodiscard]] size_t builds() const { return builds_; }
 
-  /// The model of just these nodes, if that can be made, runs, and fails.
+  /// The model of just these nodes, if that can be made, runs, and fails. Only for the whole model is it an
+  /// error if it does not run.
   std::optional<Piece> failing(const Nodes& nodes, std::string_view stage);
 
  private:

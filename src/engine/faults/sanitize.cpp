@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "engine/engine_file.h"
+#include "onnx/edit/declarations.h"
 #include "onnx/edit/editor.h"
 #include "onnx/edit/writer.h"
 #include "onnx/node_order.h"
@@ -16,7 +17,6 @@
 namespace camshaft::engine {
 namespace {
 
-using onnx::Dimension;
 using onnx::GraphProto;
 using onnx::ValueInfo;
 using GivenShapes = std::map<std::string, ShapeRange>;
@@ -52,83 +52,6 @@ std::vector<ValueInfo> as_declared(const std::vector<std::string>& names) {
   return ports;
 }
 
-/// Refuses what a build would, but for axes of one name that are given different sizes.
-void require_fitting(const GivenShapes& shapes, std::vector<ValueInfo> inputs) {
-  std::erase_if(inputs, [&](const ValueInfo& input) {
-    return input.is_sequence || input.is_optional ||
-           (!input.shape && !shapes.contains(std::string(input.name)));
-  });
-  for (ValueInfo& input : inputs) {
-    for (size_t axis = 0; input.shape && axis < input.shape->size(); ++axis) (*input.shape)[axis].name = {};
-  }
-  Graph unused;
-  onnx::declare_sizes(unused, inputs, shapes);
-}
-
-/// Those of `inputs` that change. An axis that is given no size follows any that shares its name.
-std::vector<ValueInfo> with_sizes_fixed(std::vector<ValueInfo> inputs, const GivenShapes& shapes) {
-  require_fitting(shapes, inputs);
-  std::map<std::string_view, int64_t> by_name;
-  for (ValueInfo& input : inputs) {
-    const auto given = shapes.find(std::string(input.name));
-    if (given == shapes.end()) continue;
-    const ShapeRange& range = given->second;
-    if (!input.shape) input.shape.emplace(range.least.size());
-    for (size_t k = 0; Dimension & axis : *input.shape) {
-      if (range.least[k] == range.most[k]) axis.size = range.least[k];
-      if (axis.size >= 0 && !axis.name.empty() && axis.name != "?") by_name.emplace(axis.name, axis.size);
-      ++k;
-    }
-  }
-  std::erase_if(inputs, [&](ValueInfo& input) {
-    if (shapes.contains(std::string(input.name))) return false;
-    bool is_same = true;
-    for (size_t k = 0; input.shape && k < input.shape->size(); ++k) {
-      Dimension& axis = (*input.shape)[k];
-      if (!by_name.contains(axis.name)) continue;
-      axis.size = by_name[axis.name];
-      is_same = false;
-    }
-    return is_same;
-  });
-  return inputs;
-}
-
-/// What the model calls `size`, if one of its inputs has it.
-std::string_view name_of_size(const Dim& size, const GraphProto& graph, const Signature& given) {
-  for (const auto& [name, type] : given.inputs) {
-    const auto axis = std::ranges::find(type.shape, size);
-    if (axis == type.shape.end()) continue;
-    return std::ranges::find(graph.inputs, name, &ValueInfo::name)->shape->at(axis - type.shape.begin()).name;
-  }
-  return {};
-}
-
-/// The declaration of output `port` with what the survey adds to it, or nothing if that is nothing.
-std::optional<ValueInfo> completed_output(size_t port, const GraphProto& graph, const onnx::Survey& survey) {
-  ValueInfo info = graph.outputs[port];
-  const flow::Type& type = survey.interface.outputs[port].type;
-  bool changes = info.element_type == 0 && type.dtype;
-  if (changes) {
-    info.element_type = static_cast<int64_t>(*type.dtype);
-    info.is_sequence = type.may_be_sequence;
-    info.is_optional = type.may_be_absent;
-  }
-  if (!type.is_settled()) return changes ? std::optional(info) : std::nullopt;
-
-  const bool is_stale = !info.shape || info.shape->size() != type.pattern().size();
-  if (is_stale) info.shape.emplace(type.pattern().size());
-  for (size_t k = 0; Dimension & axis : *info.shape) {
-    const std::optional<Dim>& size = type.pattern()[k++];
-    if (size && size->is_constant()) {
-      changes |= std::exchange(axis.size, size->value()) != size->value();
-    } else if (size && is_stale) {
-      axis.name = name_of_size(*size, graph, survey.interface.given);
-    }
-  }
-  return changes || is_stale ? std::optional(info) : std::nullopt;
-}
-
 /// ONNX asks this much of the main graph's inputs and outputs.
 void require_type(const ValueInfo& info, std::string_view role) {
   if (!info.container.empty() || (info.element_type != 0 && (info.shape || info.is_sequence))) return;
@@ -162,7 +85,7 @@ std::vector<size_t> nodes_to_fold(const GraphProto& graph, const onnx::Survey& s
     const bool has_codes =
         node.op_type.ends_with("uantizeLinear") ||
         (node.op_type != "Shape" && std::ranges::any_of(node.inputs, [&](std::string_view name) {
-           return quantized.contains(name) && is_known(name);
+           return quantized.contains(name) && survey.constants.contains(name);
          }));
     const bool grows = node.op_type != "Constant" &&
                        bytes_of(node.outputs) > std::max(most_new_bytes, bytes_of(node.inputs));
@@ -170,9 +93,7 @@ std::vector<size_t> nodes_to_fold(const GraphProto& graph, const onnx::Survey& s
       folded.push_back(index);
     } else {
       unfolded.insert(node.outputs.begin(), node.outputs.end());
-      if (has_codes)
-        std::ranges::copy_if(node.outputs, std::inserter(quantized, quantized.end()),
-                             &std::string_view::size);
+      if (has_codes) quantized.insert(node.outputs.begin(), node.outputs.end());
     }
   }
   return folded;
@@ -212,7 +133,7 @@ class Sanitizer {
     for (const auto* names : {&surgery_.from, &surgery_.to}) {
       for (const std::string& name : *names) require_tensor(graph, name);
     }
-    source_ = onnx::edited(source_, {.inputs = with_sizes_fixed(onnx::true_inputs(graph), own_shapes_),
+    source_ = onnx::edited(source_, {.inputs = onnx::with_sizes_fixed(onnx::true_inputs(graph), own_shapes_),
                                      .outputs = as_declared(surgery_.to),
                                      .drops_unread_inputs = !surgery_.to.empty()});
     if (!surgery_.from.empty()) begin_later();
@@ -235,13 +156,13 @@ class Sanitizer {
     const onnx::Survey survey = onnx::survey(before, reporter_, plugins_);
     std::vector<ValueInfo> inputs;
     for (size_t port = 0; port < upstream.outputs.size(); ++port)
-      inputs.push_back(completed_output(port, upstream, survey).value_or(upstream.outputs[port]));
+      inputs.push_back(onnx::completed_output(port, upstream, survey).value_or(upstream.outputs[port]));
 
     std::vector<ValueInfo> all = onnx::true_inputs(graph);
     std::erase_if(all,
                   [&](const ValueInfo& input) { return std::ranges::count(surgery_.from, input.name) > 0; });
     all.insert(all.begin(), inputs.begin(), inputs.end());
-    for (const ValueInfo& fixed : with_sizes_fixed(all, cut_shapes_)) {
+    for (const ValueInfo& fixed : onnx::with_sizes_fixed(all, cut_shapes_)) {
       const auto same = std::ranges::find(inputs, fixed.name, &ValueInfo::name);
       (same != inputs.end() ? *same : inputs.emplace_back()) = fixed;
     }
@@ -255,7 +176,7 @@ class Sanitizer {
     const onnx::Survey survey = onnx::survey(source_, reporter_, plugins_);
     onnx::Edits edits;
     for (size_t port = 0; port < graph.outputs.size(); ++port) {
-      const std::optional<ValueInfo> completed = completed_output(port, graph, survey);
+      const std::optional<ValueInfo> completed = onnx::completed_output(port, graph, survey);
       if (!surgery_.to.empty()) require_type(completed.value_or(graph.outputs[port]), "output");
       edits.outputs.push_back(completed.value_or(ValueInfo{graph.outputs[port].name}));
     }

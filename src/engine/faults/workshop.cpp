@@ -29,10 +29,6 @@ Verdict judge(const Engine& engine, const Data& outputs, const Data& expected,
   return verdict;
 }
 
-Verdict judge(const Engine& engine, const Case& test) {
-  return judge(engine, engine.run_data(test.inputs), test.expected, test.tolerance);
-}
-
 std::vector<LayerPrecision> overrides_in_effect(std::vector<LayerPrecision> overrides, const Engine& engine) {
   std::erase_if(overrides, [&](const LayerPrecision& entry) {
     const auto matches = [&](const std::string& node) {
@@ -56,18 +52,18 @@ Workshop::Workshop(Engine engine, const Options& options)
 
 const Origin& Workshop::origin() const { return engine_.state().origin; }
 
-Engine Workshop::build(Origin origin, const Progress& progress) const {
+Workshop::Attempt Workshop::build_and_judge(Origin origin, const Case& test, const Progress& progress) const {
   Options options = options_;
   if (options_.on_progress)
     options.on_progress = [&](const Progress&) { return options_.on_progress(progress); };
-  return Builder({.origin = std::move(origin), .is_engine = true}, options).build_as_settled();
+  const Engine engine = Builder({.origin = std::move(origin), .is_engine = true}, options).build_as_settled();
+  return {engine, judge(engine, engine.run_data(test.inputs), test.expected, test.tolerance)};
 }
 
 std::optional<Workshop::Attempt> Workshop::attempt(Origin origin, const Case& test,
                                                    const Progress& progress) const {
   try {
-    const Engine engine = build(std::move(origin), progress);
-    return Attempt{engine, judge(engine, test)};
+    return build_and_judge(std::move(origin), test, progress);
   } catch (const Error& error) {
     if (error.kind() == Error::Kind::cancelled) throw;
     reporter_.debug("{}: a trial is passed over: {}", progress.stage, error.what());

@@ -1,8 +1,6 @@
 // Builds variations of an engine, and judges them.
 #pragma once
 
-#include <span>
-
 #include "camshaft/faults.h"
 #include "engine/engine_file.h"
 
@@ -20,8 +18,6 @@ struct Verdict {
 
 Verdict judge(const Engine& engine, const Data& outputs, const Data& expected,
               std::optional<double> tolerance);
-/// Runs the engine first.
-Verdict judge(const Engine& engine, const Case& test);
 
 /// Those of `overrides` that name a node of one of the engine's steps. A build refuses any that names none.
 std::vector<LayerPrecision> overrides_in_effect(std::vector<LayerPrecision> overrides, const Engine& engine);
@@ -36,14 +32,14 @@ class Workshop {
   /// For work on the engine's device that logs nothing.
   [[nodiscard]] const Options& options() const { return options_; }
 
-  /// Compiles for the engine's device, with the recipe as it stands. All the while it reports `progress`.
-  [[nodiscard]] Engine build(Origin origin, const Progress& progress) const;
-
   struct Attempt {
     Engine engine;
     Verdict verdict;
   };
-  /// Builds and judges. Nothing if that variation cannot be built or run.
+  /// Compiles for the engine's device, with the recipe as it stands, and runs. All the while it reports
+  /// `progress`.
+  [[nodiscard]] Attempt build_and_judge(Origin origin, const Case& test, const Progress& progress) const;
+  /// The same, or nothing if that variation cannot be built or run.
   [[nodiscard]] std::optional<Attempt> attempt(Origin origin, const Case& test,
                                                const Progress& progress) const;
 

@@ -59,7 +59,8 @@ class GraphEditor {
     for (const size_t index : order_) result_.bytes(node_field, node(index));
     add_initializers();
     add_inputs();
-    for (const ValueInfo& output : outputs()) result_.bytes(output_field, declaration(output));
+    for (const ValueInfo& output : outputs())
+      result_.bytes(output_field, declaration(edits_.outputs.empty() ? ValueInfo{output.name} : output));
     add_value_infos();
     return std::move(result_).str();
   }
