@@ -31,6 +31,7 @@
 #   make serve-test     Serve on Ray, to Triton's client and on two nodes, with loopback as the only network.
 #   make video-test     Run the zoo's trafficcam and YOLOv8 on real footage, under GStreamer and camshaft detect.
 #   make growth         Time builds of 2,000 and of 20,000 nodes.
+#   make ultralytics-test  Export and predict with Ultralytics, which it installs.
 #
 # PRESET=debug builds in build-debug/ instead.
 
@@ -59,6 +60,7 @@ CPP_FILES := find bench cli examples include integrations python src tests -rege
 .PHONY: wheel wheel-test aarch64 aarch64-test
 .PHONY: serve-setup serve-test serve-bench
 .PHONY: page-test video video-test
+.PHONY: ultralytics-test
 .NOTPARALLEL:
 
 all:
@@ -187,6 +189,12 @@ serve-test: serve-setup test-programs
 
 serve-bench: serve-setup
 	PATH="$$PWD/.venv/serve/bin:$$PATH" scripts/isolated.sh python3 bench/serving.py --camshaft "$$CAMSHAFT" $(OPTIONS)
+
+ultralytics-test: test-programs
+	@scripts/setup.sh ultralytics
+	cmake --build $(BUILD) -j $(JOBS) --target camshaft_python
+	PATH="$$PWD/.venv/bench/bin:$$PATH" PYTHONPATH="$(abspath $(BUILD))/python" \
+	  python3 -m pytest tests/yolo tests/python/test_tensorrt_scripts.py $(OPTIONS)
 
 growth: test-programs
 	python3 bench/growth.py --camshaft "$$CAMSHAFT" $(OPTIONS)

@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|video|footage|wheel|aarch64
+# Installs what a task needs and this machine lacks:  scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|ultralytics|serve|video|footage|wheel|aarch64
 #
 # System packages come from apt; with neither root nor sudo, they are unpacked into .deps instead. Python packages
 # and NVRTC come from PyPI, into .venv. With no network, whatever is already on the machine will do.
@@ -266,5 +266,11 @@ case ${1:-} in
     install_packages iproute2
     install_requirements .venv/serve tests/serve/requirements.txt "onnxruntime, psutil, pytest, ray.serve, tritonclient"
     ;;
-  *) fail "usage: scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|serve|video|footage|wheel|aarch64" ;;
+  ultralytics)
+    install_requirements .venv/bench bench/requirements.txt "onnxruntime, torchvision"
+    install_requirements .venv/bench tests/yolo/requirements.txt "cv2, matplotlib, onnxslim, pytest"
+    # Its own requirements name an OpenCV that needs a display's libraries.
+    pip_install .venv/bench --no-deps ultralytics==8.4.190 || fail "Ultralytics could not be installed from PyPI"
+    ;;
+  *) fail "usage: scripts/setup.sh build|test|sanitize|browser|format|lint|bench|models|ultralytics|serve|video|footage|wheel|aarch64" ;;
 esac
