@@ -38,6 +38,7 @@ struct DecoderSetup {
   const Config& config;  // It outlives the decoder.
   Canvas canvas;
   std::span<const Port> outputs;
+  Axis batch;  // The input's first.
 };
 
 /// Whether the config names a parser that has to be loaded from its library.

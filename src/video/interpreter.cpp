@@ -24,6 +24,13 @@ std::vector<std::vector<std::string>> labels_by_attribute(const Config& config, 
   return {classes};
 }
 
+/// A count of boxes, say, can equal the batch's size by chance.
+bool may_start_with(const Port& output, const Axis& batch) {
+  if (output.axes.empty()) return false;
+  const Axis& first = output.axes[0];
+  return first.size >= 0 ? first.size == batch.size : !output.is_measured || first.name == batch.name;
+}
+
 void check_outputs(const DecoderSetup& setup, const Reporter& reporter) {
   for (const Port& port : setup.outputs) {
     if (port.is_sequence || port.is_optional)
@@ -43,6 +50,7 @@ Interpreter::Interpreter(const DecoderSetup& setup, void* custom_parser, int thr
                          const Reporter& reporter)
     : config_(setup.config),
       ports_(setup.outputs.begin(), setup.outputs.end()),
+      batch_axis_(setup.batch),
       labels_(labels_by_attribute(config_, ports_.size())),
       threads_(custom_parser != nullptr ? 1 : threads) {
   check_outputs(setup, reporter);
@@ -72,7 +80,7 @@ Outputs Interpreter::outputs_of(const Outputs& batch, int64_t row, int64_t rows)
   for (const Tensor& whole : batch) {
     const Port& port = ports_[outputs.size()];
     const std::vector<int64_t>& shape = whole.shape();
-    if (!shape.empty() && shape[0] == rows) {
+    if (!shape.empty() && shape[0] == rows && may_start_with(port, batch_axis_)) {
       outputs.push_back(Tensor::borrow(whole.dtype(), {shape.begin() + 1, shape.end()},
                                        whole.data() + whole.bytes() / rows * row));
     } else if (rows == 1) {

@@ -23,6 +23,7 @@ class Interpreter {
 
   const Config& config_;
   std::vector<Port> ports_;
+  Axis batch_axis_;
   std::vector<std::vector<std::string>> labels_;  // By attribute and class. A detector has one attribute.
   BoxDecoder decode_boxes_;
   ClassDecoder decode_classes_;

@@ -29,8 +29,9 @@ struct Stage::State {
     const bool on_cpu = network.engine.device() == "cpu";
     const int threads = options.threads > 0 ? options.threads : available_cores();
     // Beside the CPU's engine, a team of another size would be rebuilt for each batch.
-    interpreter.emplace(DecoderSetup{config, network.input.canvas, network.engine.outputs()}, custom_parser,
-                        on_cpu ? threads : std::min(threads, network.input.batch), reporter);
+    interpreter.emplace(DecoderSetup{config, network.input.canvas, network.engine.outputs(),
+                                     network.engine.inputs()[0].axes[0]},
+                        custom_parser, on_cpu ? threads : std::min(threads, network.input.batch), reporter);
     runner = on_cpu ? make_host_runner(network, threads)
                     : make_device_runner(network, engine::cache_directory_of(options));
   }

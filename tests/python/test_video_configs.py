@@ -74,7 +74,8 @@ class TestFiles:
 
     def test_what_is_ignored_warns_and_suggests(self, camshaft):
         recital(camshaft, output=ROWS)
-        text = "batchsize=2 topk=1 enable-dla=1 output-blob-names=outptu [class-attrs-all] pre-cluster-treshold=0.9 minboxes=1"
+        text = "batchsize=2 topk=1 enable-dla=1 output-blob-names=outptu"
+        text += " [class-attrs-all] pre-cluster-treshold=0.9 minboxes=1"
         labels, log = labels_found(
             camshaft, config(camshaft, f"{text} [class-attr-all] [class-attrs-all] eps=1 eps=0")
         )

@@ -94,8 +94,8 @@ class TestDetectors:
         size = np.array([WIDTH, HEIGHT] * 2)
         rows = np.c_[np.where(corners >= size, size - 1, corners.clip(0)), coverage[c, y, x], c]
         expected = nms(rows[(rows[:, 2:4] >= rows[:, :2]).all(1)], 0.1) * [2, 3, 2, 3, 1, 1]
-        text = "cluster-mode=2 [class-attrs-0] threshold=0.9 [class-attrs-all] threshold=0.5 nms-iou-threshold=0.1"
-        assert_same_boxes(boxes(camshaft, text), expected)
+        text = "cluster-mode=2 [class-attrs-0] threshold=0.9 [class-attrs-all] threshold=0.5"
+        assert_same_boxes(boxes(camshaft, f"{text} nms-iou-threshold=0.1"), expected)
 
     @pytest.mark.parametrize("form", ["rows", "lists", "ultralytics"])
     def test_each_form_of_yolo_without_its_library(self, camshaft, form):
@@ -174,7 +174,8 @@ class TestClustering:
     def test_nms_of_thousands_in_a_batch(self, camshaft, threshold):
         rows = random_rows(2000, classes=2)
         recital(camshaft, output=rows)
-        text = f"batch-size=2 cluster-mode=2 [class-attrs-all] nms-iou-threshold={threshold} post-cluster-threshold=0.3"
+        text = f"batch-size=2 cluster-mode=2 [class-attrs-all] nms-iou-threshold={threshold}"
+        text += " post-cluster-threshold=0.3"
         frames, _ = detect(camshaft, config(camshaft, text), pictures=["picture.png"] * 4)
         assert len(frames) == 4
         expected = nms(rows[rows[:, 4] > 0.3], threshold)
@@ -258,10 +259,8 @@ class TestClassifiers:
         camshaft.model([node], [port("x", ["n", 3, HEIGHT, WIDTH])], [port("y", [3])])
         expected = picture(camshaft).mean((0, 1))
         np.testing.assert_allclose(seen_by_network(camshaft, ""), expected, rtol=1e-5)
-        path = config(camshaft, "network-type=1 batch-size=2")
-        assert_mentions(
-            camshaft.error("detect", "--config", path, "picture.png", "picture.png"), "batch-size=1"
-        )
+        path = config(camshaft, "network-type=1 batch-size=3")  # As many as the output has rows.
+        assert_mentions(camshaft.error("detect", "--config", path, *["picture.png"] * 3), "batch-size=1")
 
 
 @pytest.fixture(scope="module")
@@ -328,7 +327,10 @@ def test_a_model_that_chooses_how_many_boxes_it_gives(camshaft, monkeypatch, dev
     for count in counts:
         Image.new("L", (WIDTH, HEIGHT), 10 * count + 5).save(camshaft.folder / f"{count}.png")
     frames, _ = detect(
-        camshaft, config(camshaft, "cluster-mode=4"), pictures=[f"{count}.png" for count in counts]
+        camshaft,
+        config(camshaft, "cluster-mode=4 output-tensor-meta=1"),
+        pictures=[f"{count}.png" for count in counts],
     )
     for frame, count in zip(frames, counts, strict=True):
         np.testing.assert_allclose(rows_of(frame), rows[:count], atol=1e-6)
+        assert tensor_of(frame).shape == (count, 6)
