@@ -119,7 +119,7 @@ class TestDevice:
                 context.execute_v2,
                 lambda bindings: context.execute(batch_size=1, bindings=bindings),
                 lambda bindings: context.execute_async_v2(bindings=bindings, stream_handle=stream),
-                lambda bindings: context.execute_async(bindings=bindings, stream_handle=stream),
+                lambda bindings: context.execute_async(1, bindings, stream, None),
             ):
                 buffers = [Buffer(array) for array in (X, B, 0 * X, 0 * X)]
                 assert run(list(map(int, buffers)))
@@ -146,6 +146,7 @@ class TestRunning:
             (lambda: context.execute_v2(buffers[:3]), "3 bindings"),
             (lambda: context.execute_v2([*buffers[:3], None]), '"a"', "48 bytes"),
             (lambda: context.execute_v2([*buffers[:3], buffers[0]]), "overlaps"),
+            (lambda: context.execute_async_v2(buffers, 0, 256), "input_consumed"),
             (lambda: context.execute(8, buffers), "batch size is 8"),
             (lambda: context.set_optimization_profile_async(1, 0), "no profile 1"),
         ]:
@@ -273,6 +274,8 @@ class TestEngines:
         assert_mentions(shop.refusal(), "DLA", "GPU_FALLBACK")
         shop.config.set_flag(trt.BuilderFlag.GPU_FALLBACK)
         shop.config.max_workspace_size = 16
+        shop.config.set_preview_feature(trt.PreviewFeature.FASTER_DYNAMIC_SHAPES_0805, True)
+        shop.config.set_quantization_flag(trt.QuantizationFlag.CALIBRATE_BEFORE_FUSION)
         shop.plan()
         assert_mentions(shop.log.of(Log.WARNING) + shop.log.of(Log.INFO), "falls back", "workspace limit")
 
@@ -342,6 +345,15 @@ class TestNetworks:
         }""")
         shop.network.get_input(1).dtype = trt.int32
         assert infer(shop.engine(), flag=np.array(True), x=np.int32([1, 2, 3]))["y"].tolist() == [-1, -2, -3]
+
+    def test_a_model_that_suits_no_guessed_size_waits_for_its_profile(self):
+        shop = Workshop("""g (float[n, m] x) => (float[1009, 1013] y) {
+            shape = Constant<value = int64[2] {1009, 1013}>()
+            y = Reshape(x, shape)
+        }""")
+        assert (shop.network.get_input(0).shape, shop.network.get_output(0).shape) == ((-1, -1), (-1,))
+        shop.add_profile(x=[(1013, 1009)] * 3)
+        assert shop.engine().get_tensor_shape("y") == (1009, 1013)
 
     def test_external_data_lies_beside_the_model(self, tmp_path):
         path = tmp_path / "model.onnx"

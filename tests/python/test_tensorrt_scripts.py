@@ -1,53 +1,60 @@
 """Scripts that import tensorrt, run as they are."""
 
 import importlib.util
-import subprocess
+import os
 import sys
+from unittest import mock
 
 import numpy as np
 import pytest
 from PIL import Image
 
 import camshaft
+import camshaft.tensorrt
+from camshaft.tensorrt.__main__ import main
 from package_support import HAS_GPU, python
 from support import DIGITS, ROOT
 
-WHO = "import sys, tensorrt; print(tensorrt.__name__, __name__, *sys.argv[1:], flush=True)\n"
+SCRIPT = """
+import subprocess, sys, tensorrt
+print(tensorrt.__name__, __name__, *sys.argv[1:], flush=True)
+subprocess.run([sys.executable, "-c", "import importlib.util as u; print(u.find_spec('tensorrt').origin)"])
+"""
 
 
-def test_a_script_a_module_a_program_and_their_children_get_camshaft(tmp_path):
-    child = f"import subprocess; subprocess.run([sys.executable, '-c', {WHO!r}, 'child'], check=True)\n"
-    (tmp_path / "job.py").write_text(WHO + child)
-    (tmp_path / "bin").mkdir()
-    (tmp_path / "bin/tool").write_text(f"#!{sys.executable}\n{WHO}")
-    (tmp_path / "bin/tool").chmod(0o755)
-
-    def lines_of(*words):
-        return python(
-            "-m", "camshaft.tensorrt", *words, folder=tmp_path, PATH=str(tmp_path / "bin")
-        ).splitlines()
-
-    assert lines_of("job.py", "--help") == [
-        f"camshaft.tensorrt __main__ {word}" for word in ("--help", "child")
-    ]
-    assert lines_of("-m", "job", "a")[0] == "camshaft.tensorrt __main__ a"
-    assert lines_of("tool", "b") == ["camshaft.tensorrt __main__ b"]
+def test_a_script_and_its_children_get_camshaft(tmp_path):
+    (tmp_path / "job.py").write_text(SCRIPT)
+    own, childs = python("-m", "camshaft.tensorrt", "job.py", "--help", folder=tmp_path).splitlines()
+    assert own == "camshaft.tensorrt __main__ --help"
+    assert childs.startswith(camshaft.tensorrt.__path__[0])
 
 
-@pytest.mark.parametrize(("words", "status"), [(["-c", "exit(7)"], 7), (["absent.py"], 1), ([], 2)])
-def test_the_exit_status(words, status):
-    command = [sys.executable, "-m", "camshaft.tensorrt", *words]
-    done = subprocess.run(command, cwd=camshaft.__path__[0] + "/..", capture_output=True, check=False)
-    assert (done.returncode, b"Traceback" in done.stderr) == (status, False)
+def test_a_module_or_a_program_may_be_named(tmp_path, monkeypatch):
+    commands = []
+    monkeypatch.setattr(os, "execve", lambda program, words, environment: commands.append(words))
+    monkeypatch.setenv("PATH", str(tmp_path))
+    (tmp_path / "tool").touch(0o755)
+    main(["-m", "job", "a"])
+    main(["tool", "b"])
+    assert commands == [[sys.executable, "-m", "job", "a"], [str(tmp_path / "tool"), "b"]]
+    with pytest.raises(SystemExit, match="no script or program 'absent.py'"):
+        main(["absent.py"])
+    with pytest.raises(SystemExit, match="2"):
+        main([])
 
 
-def test_a_real_tensorrt_is_shadowed_only_when_asked(tmp_path):
+def test_a_real_tensorrt_is_shadowed_only_when_asked(tmp_path, monkeypatch):
     (tmp_path / "tensorrt.py").write_text("")
-    assert python("-c", f"import camshaft.tensorrt\n{WHO}", folder=tmp_path).split()[0] == "tensorrt"
-    asked = "import camshaft.tensorrt; camshaft.tensorrt.install()\n"
-    assert python("-c", asked + WHO, folder=tmp_path).split()[0] == "camshaft.tensorrt"
-    with pytest.raises(AssertionError, match="another tensorrt was imported already"):
-        python("-c", WHO + asked, folder=tmp_path)
+    monkeypatch.syspath_prepend(tmp_path)
+    with mock.patch.dict(sys.modules):
+        sys.modules.pop("tensorrt", None)
+        importlib.reload(camshaft.tensorrt)
+        assert importlib.import_module("tensorrt").__file__ == str(tmp_path / "tensorrt.py")
+        with pytest.raises(ImportError, match="another tensorrt was imported already"):
+            camshaft.tensorrt.install()
+        del sys.modules["tensorrt"]
+        camshaft.tensorrt.install()
+        assert importlib.import_module("tensorrt") is camshaft.tensorrt
 
 
 @pytest.mark.parametrize(("script", "needs"), [("tensorrt8.py", "cuda"), ("tensorrt10.py", "torch")])

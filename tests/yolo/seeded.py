@@ -58,9 +58,8 @@ def _seed_head(network, pictures):
 
     def threshold(convolution, inputs):
         best = nn.functional.conv2d(inputs[0][:1], convolution.weight, convolution.bias).amax(1).flatten()
-        convolution.bias += (
-            torch.tensor(CONFIDENCE).logit() - best.topk(CANDIDATES_PER_LEVEL + 1)[0][-2:].mean()
-        )
+        passing = min(CANDIDATES_PER_LEVEL, len(best) // 2)
+        convolution.bias += torch.tensor(CONFIDENCE).logit() - best.topk(passing + 1)[0][-2:].mean()
 
     hooks = [branch[-1].register_forward_pre_hook(spread) for branch in (*head.cv2, *head.cv3)]
     hooks += [branch[-1].register_forward_pre_hook(threshold) for branch in head.cv3]

@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import pytest
 import torch
-from seeded import CONFIDENCE, PHOTOGRAPHS, PROGRAM, calibration_data, errors_by_part, seeded, tensor_of
 from ultralytics import YOLO
 from ultralytics.nn.autobackend import AutoBackend
 from ultralytics.utils.metrics import box_iou
 
 import camshaft
+from seeded import CONFIDENCE, PHOTOGRAPHS, PROGRAM, calibration_data, errors_by_part, seeded, tensor_of
 
 pytestmark = pytest.mark.skipif(not torch.cuda.is_available(), reason="skipped for want of a GPU")
 

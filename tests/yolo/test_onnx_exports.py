@@ -6,11 +6,11 @@ from pathlib import Path
 
 import onnxruntime
 import pytest
-from seeded import PHOTOGRAPHS, PROGRAM, errors_by_part, relative_error, seeded, tensor_of
 from ultralytics.nn.backends.base import BaseBackend
 from ultralytics.utils.export.engine import onnx2engine
 
 import camshaft
+from seeded import PHOTOGRAPHS, PROGRAM, errors_by_part, relative_error, seeded, tensor_of
 
 BOUND = 1e-4
 

@@ -3,7 +3,15 @@ from dataclasses import dataclass, field
 
 from ._basics import IHostMemory, Scoped
 from ._calibrators import IInt8Calibrator
-from ._enums import BuilderFlag, DeviceType, HardwareCompatibilityLevel, MemoryPoolType, ProfilingVerbosity
+from ._enums import (
+    BuilderFlag,
+    DeviceType,
+    HardwareCompatibilityLevel,
+    MemoryPoolType,
+    PreviewFeature,
+    ProfilingVerbosity,
+    QuantizationFlag,
+)
 from ._profile import IOptimizationProfile
 
 
@@ -44,6 +52,7 @@ class IBuilderConfig(Scoped):
     _profiles: list[IOptimizationProfile] = field(default_factory=list)
     _calibration_profile: IOptimizationProfile | None = None
     _pool_limits: dict[MemoryPoolType, int] = field(default_factory=dict)
+    _preview_features: dict[PreviewFeature, bool] = field(default_factory=dict)
     _tactic_sources: int = 0
     _timing_cache: ITimingCache | None = None
 
@@ -83,6 +92,15 @@ class IBuilderConfig(Scoped):
 
     def get_tactic_sources(self) -> int:
         return self._tactic_sources
+
+    def set_preview_feature(self, feature: PreviewFeature, enable: bool) -> None:
+        self._preview_features[feature] = enable
+
+    def get_preview_feature(self, feature: PreviewFeature) -> bool:
+        return self._preview_features.get(feature, False)
+
+    def set_quantization_flag(self, flag: QuantizationFlag) -> None:
+        """Camshaft always calibrates before it fuses."""
 
     def create_timing_cache(self, serialized_timing_cache: bytes) -> ITimingCache:
         return ITimingCache(serialized_timing_cache)

@@ -154,8 +154,10 @@ class IExecutionContext(Scoped):
         self._run(self._addresses_in(bindings), 0, wait=True)
 
     @_succeeds
-    def execute_async_v2(self, bindings: Sequence[SupportsInt], stream_handle: SupportsInt) -> None:
-        self._run(self._addresses_in(bindings), int(stream_handle or 0), wait=False)
+    def execute_async_v2(
+        self, bindings: Sequence[SupportsInt], stream_handle: SupportsInt, input_consumed: object = None
+    ) -> None:
+        self._start(bindings, stream_handle, input_consumed)
 
     @_succeeds
     def execute(self, batch_size: int = 1, bindings: Sequence[SupportsInt] = ()) -> None:
@@ -164,10 +166,21 @@ class IExecutionContext(Scoped):
 
     @_succeeds
     def execute_async(
-        self, batch_size: int = 1, bindings: Sequence[SupportsInt] = (), stream_handle: SupportsInt = 0
+        self,
+        batch_size: int = 1,
+        bindings: Sequence[SupportsInt] = (),
+        stream_handle: SupportsInt = 0,
+        input_consumed: object = None,
     ) -> None:
         self._check_batch_size(batch_size)
-        self._run(self._addresses_in(bindings), int(stream_handle or 0), wait=False)
+        self._start(bindings, stream_handle, input_consumed)
+
+    def _start(self, bindings: Sequence[SupportsInt], stream: SupportsInt, input_consumed: object) -> None:
+        if input_consumed is not None:
+            raise ArgumentError(
+                "input_consumed must be None\n  hint: record your event on the stream after this call"
+            )
+        self._run(self._addresses_in(bindings), int(stream or 0), wait=False)
 
     def _set_shape(self, port: int, shape: Dims) -> None:
         name = self._ports[port].name

@@ -6,7 +6,14 @@ from .._errors import Error
 from .._records import Port
 from ._basics import Dims, IHostMemory, Scoped
 from ._context import IExecutionContext
-from ._enums import DATA_TYPES, DataType, TensorFormat, TensorIOMode, TensorLocation
+from ._enums import (
+    DATA_TYPES,
+    DataType,
+    ExecutionContextAllocationStrategy,
+    TensorFormat,
+    TensorIOMode,
+    TensorLocation,
+)
 from ._inspector import EngineInspector
 from ._logger import ILogger
 from ._model import require_plain_tensors
@@ -34,12 +41,17 @@ class ICudaEngine(Scoped):
     def serialize(self) -> IHostMemory:
         return IHostMemory(_core.serialize(self._engine._native))
 
-    def create_execution_context(self, strategy: object = None) -> IExecutionContext | None:
+    def create_execution_context(
+        self, strategy: ExecutionContextAllocationStrategy | None = None
+    ) -> IExecutionContext | None:
+        """Whatever the strategy, a context allocates its own memory."""
         try:
             return IExecutionContext(self)
         except Error as error:
             self._logger.log(ILogger.ERROR, str(error))
             return None
+
+    create_execution_context_without_device_memory = create_execution_context
 
     def create_engine_inspector(self) -> EngineInspector:
         return EngineInspector(self._engine)

@@ -127,6 +127,22 @@ class TacticSource(_Enum):
     JIT_CONVOLUTIONS = 4
 
 
+class PreviewFeature(_Enum):
+    PROFILE_SHARING_0806 = 0
+    FASTER_DYNAMIC_SHAPES_0805 = 30
+    DISABLE_EXTERNAL_TACTIC_SOURCES_FOR_CORE_0805 = 31
+
+
+class QuantizationFlag(_Enum):
+    CALIBRATE_BEFORE_FUSION = 0
+
+
+class ExecutionContextAllocationStrategy(_Enum):
+    STATIC = 0
+    ON_PROFILE_CHANGE = 1
+    USER_MANAGED = 2
+
+
 class HardwareCompatibilityLevel(_Enum):
     NONE = 0
     AMPERE_PLUS = 1
@@ -164,9 +180,17 @@ class TensorLocation(_Enum):
 
 
 class TensorFormat(_Enum):
-    """Inputs and outputs are always dense and row-major."""
+    """Inputs and outputs are always `LINEAR`. Scripts name the others in order to test for them."""
 
     LINEAR = 0
+    CHW2 = 1
+    HWC8 = 2
+    CHW4 = 3
+    CHW16 = 4
+    CHW32 = 5
+    DHWC8 = 6
+    CDHW32 = 7
+    HWC = 8
 
 
 class LayerInformationFormat(_Enum):
