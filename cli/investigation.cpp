@@ -112,6 +112,7 @@ void require_safe_reduction(const Arguments& arguments) {
         .within(printable(folder.string()));
 
   std::vector<fs::path> read = arguments.data;
+  read.insert(read.end(), {arguments.options.calibration.source, arguments.options.calibration.cache});
   for (const std::string_view input : arguments.inputs) {
     read.emplace_back(input);
     for (size_t at = input.find('='); at != std::string_view::npos; at = input.find('=', at + 1))
@@ -174,6 +175,7 @@ std::vector<std::string> words_for(const Options& options) {
   };
   if (options.device != Options().device) add("--device", options.device);
   if (options.precision) add("--precision", name_of(*options.precision));
+  if (!options.calibration.source.empty()) add("--calib", options.calibration.source.string());
   if (options.newest_kernels) add("--kernels", name_of(*options.newest_kernels));
   if (options.memory) add("--memory", std::to_string(*options.memory));
   for (const auto& [pattern, precision] : options.layer_precisions)

@@ -28,7 +28,7 @@ Investigation investigate(const Engine& engine, const Case& test, bool fails, co
 void print_investigation(const Investigation& investigation);
 
 std::string_view kind_name(Suspect::Kind kind);
-/// The words of a command line that set the device, precisions, kernels and memory in `options`.
+/// The words of a command line that set the device, precisions, scales, kernels and memory in `options`.
 std::vector<std::string> words_for(const Options& options);
 
 }  // namespace camshaft::cli

@@ -63,8 +63,7 @@ struct Reduced {
   size_t builds = 0;
   bool was_stopped = false;  ///< By the progress callback, so a smaller model may fail too.
   std::string fault;         ///< How it fails.
-  /// What it takes to build the reduced model as the engine was built, but for calibration and ranges of
-  /// sizes.
+  /// What it takes to build the reduced model as the engine was built, but for ranges of sizes.
   Options options;
 };
 

@@ -48,12 +48,25 @@ def cancelling():
     return [spread, gather]
 
 
-def repeats(camshaft, reduced):
-    """Whether the reduced model is valid, has ONNX Runtime's outputs beside it, and fails as it is said to."""
-    path, data = camshaft.folder / reduced["model"], camshaft.folder / reduced["data"]
+def save_with_cancellation(camshaft, graph, **more):
+    """The graph may use the weights `spread` and `gather`."""
+    model = parse(graph)
+    for name, value in (dict(zip(["spread", "gather"], cancelling(), strict=True)) | more).items():
+        model.graph.initializer.append(numpy_helper.from_array(value.astype(np.float32), name))
+    onnx.save(model, camshaft.folder / "model.onnx")
+
+
+def dim_samples(camshaft):
+    """Scales that are made from these clip the random data that `check` runs on."""
+    return camshaft.save("dim.npy", np.random.default_rng(0).uniform(0, 0.1, (64, WIDTH)).astype(np.float32))
+
+
+def assert_repeats(camshaft, reduced):
+    """The reduced model is valid, and fails as it is said to."""
+    path = camshaft.folder / reduced["model"]
     onnx.checker.check_model(path, full_check=True)
     assert [node.name for node in onnx.load(path).graph.node] == reduced["nodes"]
-    return "FAILED" in camshaft(*reduced["command"][1:], "--no-diagnosis", status=1).stdout and data.is_dir()
+    assert "FAILED" in camshaft(*reduced["command"][1:], "--no-diagnosis", status=1).stdout
 
 
 def tensors_in(folder, stem):
@@ -63,7 +76,7 @@ def tensors_in(folder, stem):
 
 @pytest.fixture(scope="module")
 def overflow(tmp_path_factory):
-    """100 layers, of which one outgrows FP16 if the input is large. It runs on the GPU, or else the stand-in."""
+    """100 layers, of which one outgrows FP16 if the input is large. On the GPU, or else its stand-in."""
     if not HAS_GPU and not STANDIN.exists():
         pytest.skip("there is no GPU, and the stand-in for it is not built")
     camshaft = Camshaft(tmp_path_factory.mktemp("overflow"))
@@ -105,7 +118,7 @@ class TestAnOverflowInFp16:
             f"/{CULPRIT}/Relu",
             f"/{CULPRIT + 1}/MatMul",
         ]
-        assert repeats(camshaft, report["reduced"])
+        assert_repeats(camshaft, report["reduced"])
         session = onnxruntime.InferenceSession(
             camshaft.folder / "small.onnx", providers=["CPUExecutionProvider"]
         )
@@ -131,7 +144,7 @@ class TestOnTheCpu:
         )
         assert report["diagnosis"]["cure"] is None
         assert report["reduced"]["nodes"] == ["/11/MatMul"]
-        assert repeats(camshaft, report["reduced"])
+        assert_repeats(camshaft, report["reduced"])
 
     def test_the_text_ends_with_the_verdict(self, camshaft, cancellation):
         text = camshaft("check", cancellation, *CPU, "--reduce", "my small.onnx", status=1).stdout
@@ -154,11 +167,8 @@ class TestOnTheCpu:
             [culprit] y = MatMul(wide, gather)
         }"""
         random = np.random.default_rng(0)
-        weights = [random.normal(size=(5, WIDTH, 3, 3)), random.normal(size=(11, WIDTH, 1, 1)), *cancelling()]
-        model = parse(graph)
-        for name, value in zip(["wa", "wb", "spread", "gather"], weights, strict=True):
-            model.graph.initializer.append(numpy_helper.from_array(value.astype(np.float32), name))
-        onnx.save(model, camshaft.folder / "model.onnx")
+        wa, wb = random.normal(size=(5, WIDTH, 3, 3)), random.normal(size=(11, WIDTH, 1, 1))
+        save_with_cancellation(camshaft, graph, wa=wa, wb=wb)
         camshaft("build", "model.onnx", "-o", "open.engine", *CPU)
         x = camshaft.save("x.npy", random.normal(size=(3, WIDTH, 5, 7)).astype(np.float32))
         found = camshaft.json("check", "open.engine", *CPU, "--input", x, status=1)["diagnosis"]
@@ -168,14 +178,18 @@ class TestOnTheCpu:
 
     def test_a_layer_in_8_bits_is_lifted(self, camshaft):
         model = layers(camshaft, mixers(4), rows=64)
-        small = camshaft.save(
-            "small.npy", np.random.default_rng(0).uniform(0, 0.1, (64, WIDTH)).astype(np.float32)
-        )
-        words = ("check", model, *CPU, "--calib", small, "--layer-precision", "/2/*=int8")
+        words = ("check", model, *CPU, "--calib", dim_samples(camshaft), "--layer-precision", "/2/*=int8")
         found = camshaft.json(*words, status=1)["diagnosis"]
         assert "/2/MatMul" in found["suspect"]["nodes"]
         assert found["cure"]["options"][1::2] == ["/2/*=int8", "/2/MatMul=fp32"]
         camshaft(*words, *found["cure"]["options"])
+
+    def test_calibrated_codes_are_bisected_and_their_scales_go_with_the_reduced_model(self, camshaft):
+        model = layers(camshaft, mixers(4), rows=64)
+        words = ("check", model, *CPU, "--precision", "int8", "--calib", dim_samples(camshaft))
+        report = camshaft.json(*words, "--reduce", "small.onnx", status=1)
+        assert report["diagnosis"]["suspect"]["nodes"] == report["reduced"]["nodes"] == ["/0/MatMul"]
+        assert_repeats(camshaft, report["reduced"])
 
     def test_a_nan_of_the_model_itself_passes_but_is_traced(self, camshaft):
         graph = """g (float[2, 2] x) => (float[2, 2] y) <float[2, 2] w = {-1, -1, -1, -1}> {
@@ -226,10 +240,7 @@ class TestWhereStepsCannotBeWatched:
             }}>
             [last] y = MatMul(end, mix)
         }}"""
-        model = parse(graph)
-        for name, value in zip(["mix", "spread", "gather"], mixers(1) + cancelling(), strict=True):
-            model.graph.initializer.append(numpy_helper.from_array(value.astype(np.float32), name))
-        onnx.save(model, camshaft.folder / "model.onnx")
+        save_with_cancellation(camshaft, graph, mix=mixers(1)[0])
         trips = camshaft.save("trips.npy", np.array(1))
         report = camshaft.json(
             "check", "model.onnx", *CPU, "-i", f"trips={trips}", "--reduce", "small.onnx", status=1
@@ -238,7 +249,7 @@ class TestWhereStepsCannotBeWatched:
         assert (found["suspect"]["kind"], found["suspect"]["nodes"]) == (kind, [node])
         assert_mentions(found["notes"][0], "control flow", "cannot be run step by step")
         assert report["reduced"]["nodes"] == [node]
-        assert repeats(camshaft, report["reduced"])
+        assert_repeats(camshaft, report["reduced"])
 
 
 class TestTheFilesOfReduce:
@@ -257,6 +268,23 @@ class TestTheFilesOfReduce:
         camshaft("check", cancellation, *CPU, "--reduce", "small.onnx", status=1)
         names = sorted(each.name for each in (camshaft.folder / "small_data").iterdir())
         assert names == ["input_0.pb", "notes.npy", "output_0.pb"]
+
+    def test_sequences_and_optionals_are_written_as_such(self, camshaft):
+        graph = """g (seq(float[4, 16]) xs, optional(float[4, 16]) o) => (seq(float[4, 16]) ys) {
+            [each] ys = SequenceMap(xs) <body = one (float[4, 16] x) => (float[4, 16] y) {
+                given = OptionalGetElement(o)
+                sum = Add(x, given)
+                wide = MatMul(sum, spread)
+                y = MatMul(wide, gather)
+            }>
+        }"""
+        save_with_cancellation(camshaft, graph)
+        report = camshaft.json("check", "model.onnx", *CPU, "--reduce", "small.onnx", status=1)
+        assert_repeats(camshaft, report["reduced"])
+        sequence = onnx.SequenceProto.FromString((camshaft.folder / "small_data/input_0.pb").read_bytes())
+        optional = onnx.OptionalProto.FromString((camshaft.folder / "small_data/input_1.pb").read_bytes())
+        assert np.shape(numpy_helper.to_list(sequence)) == (2, 4, WIDTH)
+        assert numpy_helper.to_optional(optional).shape == (4, WIDTH)
 
     def test_a_model_that_passes_writes_nothing(self, camshaft):
         done = camshaft("check", layers(camshaft, mixers(2)), *CPU, "--reduce", "small.onnx")

@@ -79,7 +79,7 @@ std::vector<Remedy> remedies_around(size_t last, const Cutter& cutter) {
 }
 
 /// Bisects for the shortest beginning of the model that fails, and watches that if it can be.
-Finding cut_short(const Workshop& workshop, const Case& test) {
+Finding cut_short(const Workshop& workshop, const Case& test, std::string_view reason) {
   Cutter cutter(workshop, test);
   const Cutter::Nodes& all = cutter.nodes();
   std::optional<Cutter::Piece> shortest = cutter.failing(all, search_stage);
@@ -102,19 +102,30 @@ Finding cut_short(const Workshop& workshop, const Case& test) {
         Suspect{.kind = Suspect::Kind::cut, .step = {.nodes = {name}}, .finding = shortest->verdict.fault},
         remedies_around(last, cutter)};
   }
-  finding.notes.push_back(fmt::format(
-      "{} cannot be run step by step, so the model was cut after node {}, the first at which it fails; "
-      "near a cut, fusion and precisions may differ",
-      workshop.engine().state().flow ? "a plan with control flow, sequences, plugins or random numbers"
-                                     : "this plan",
-      in_quotes(name)));
+  finding.notes.push_back(
+      fmt::format("{}, so the model was cut after node {}, the first at which it fails; "
+                  "near a cut, fusion and precisions may differ",
+                  reason, in_quotes(name)));
   return finding;
 }
 
 Finding find_fault(const Workshop& workshop, const Case& test) {
-  std::optional<Finding> finding = watch(workshop.engine(), test, workshop);
-  if (!finding && !workshop.engine().state().flow) finding = watch_afresh(workshop, test);
-  return finding ? *std::move(finding) : cut_short(workshop, test);
+  const Engine& engine = workshop.engine();
+  if (engine.state().flow) {
+    return cut_short(
+        workshop, test,
+        "a plan with control flow, sequences, plugins or random numbers cannot be run step by step");
+  }
+  std::optional<Finding> finding = watch(engine, test, workshop);
+  if (!finding) finding = watch_afresh(workshop, test);
+  if (!finding) return cut_short(workshop, test, "this plan cannot be run step by step");
+  if (finding->unseen == 0) return *std::move(finding);
+  if (quantization_of(engine) == Quantization::calibrated)
+    return cut_short(workshop, test, "the model has no tensors to compare calibrated codes with");
+  finding->notes.push_back(fmt::format(
+      "{} of the steps before it could not be compared, because the model has no tensor for what they store",
+      finding->unseen));
+  return *std::move(finding);
 }
 
 Finding find_special(const Workshop& workshop, const Case& test) {

@@ -149,13 +149,9 @@ Finding first_departure(const Engine& engine, const Dataflow& flow, const Steppi
   Suspect& suspect = finding.suspect.emplace(Suspect{.number = step, .step = engine.steps()[*step]});
   explain(suspect, flow, stepping);
   finding.remedies = remedies_for(suspect, relevant, engine, flow, stepping);
-  const auto unseen = std::count_if(relevant.begin(), relevant.find(*step),
-                                    [&](size_t earlier) { return !stepping.steps[earlier].match; });
-  if (unseen > 0 && suspect.kind == Suspect::Kind::departure) {
-    finding.notes.push_back(
-        fmt::format("{} of the steps before it could not be compared, because the model has no tensor for "
-                    "what they store",
-                    unseen));
+  if (suspect.kind == Suspect::Kind::departure) {
+    finding.unseen = std::count_if(relevant.begin(), relevant.find(*step),
+                                   [&](size_t earlier) { return !stepping.steps[earlier].match; });
   }
   return finding;
 }

@@ -17,6 +17,7 @@ struct Finding {
   std::vector<Remedy> remedies;  // The mildest first.
   std::vector<std::string> notes;
   std::vector<std::optional<double>> step_errors;
+  size_t unseen = 0;  // Of a departure, the steps before it that could not be compared.
 };
 
 /// Finds the first step that departs from the reference among those that lead to the outputs `ports`.

@@ -2,7 +2,9 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "calibration/cache.h"
 #include "engine/faults/cutter.h"
+#include "engine/model_digest.h"
 #include "engine/state.h"
 #include "onnx/edit/encoding.h"
 #include "onnx/edit/writer.h"
@@ -83,6 +85,18 @@ void write_piece(const Cutter::Piece& piece, const std::filesystem::path& path) 
   onnx::write_model(path, piece.engine.state().origin.source, onnx::Weights::inside);
 }
 
+/// Writes the scales as a cache for the model at `path`, and gives its place.
+std::filesystem::path write_scales(const std::string& scales, const std::filesystem::path& path) {
+  calibration::Cache cache = calibration::Cache::parse(scales);
+  if (std::optional<calibration::Provenance> made = cache.provenance) {
+    made->model = model_digest(onnx::open_source(path, map_file(path)));
+    cache = calibration::Cache::of(cache.ranges, *made);
+  }
+  std::filesystem::path file = reduced_data_folder(path) / "calibration.cache";
+  write_file_atomically(file, std::array{Blob::copy_of(cache.text)});
+  return file;
+}
+
 Options options_behind(const Engine& engine) {
   const Recipe& recipe = engine.state().origin.recipe;
   Options options = {.device = engine.device(),
@@ -124,6 +138,8 @@ std::optional<Reduced> reduce(const Engine& engine, const Case& test, const std:
   reduced.builds = cutter.builds();
   reduced.fault = smallest.verdict.fault;
   reduced.options = engine::options_behind(smallest.engine);
+  if (const std::string scales = engine.calibration_cache(); !scales.empty())
+    reduced.options.calibration.source = engine::write_scales(scales, path);
   return reduced;
 }
 
