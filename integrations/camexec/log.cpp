@@ -34,6 +34,8 @@ std::string with_own_flags(std::string message) {
       {"--shape range", "range of --minShapes and --maxShapes"},
       {"--shape", "--shapes"},
       {"--precision fp16", "--fp16"},
+      {"--precision", "precision"},
+      {"--memory ", "--memory="},
       {"--calib FOLDER", "--calib=FOLDER"},
       {"--plugin", "--plugins"},
   });

@@ -71,10 +71,7 @@ void report_outputs(const Engine& engine, const Data& inputs, const Settings& se
   check_accuracy(outputs, settings);
 }
 
-void build_and_run(Words flags) {
-  info("This is camexec from Camshaft {}. It is not TensorRT, but reads and writes as trtexec does.",
-       version());
-  const Settings settings = parse_command_line(flags);
+void build_and_run(const Settings& settings) {
   info("TensorRT version: {}", trtexec_release);
   require_safe_results(settings);
   const Engine engine = obtain_engine(settings);
@@ -90,13 +87,18 @@ void build_and_run(Words flags) {
 }
 
 bool passes(Words flags) {
+  std::optional<Settings> settings;
   try {
-    build_and_run(flags);
+    info("This is camexec from Camshaft {}. It is not TensorRT, but reads and writes as trtexec does.",
+         version());
+    settings = parse_command_line(flags);
+    build_and_run(*settings);
     return true;
   } catch (const std::bad_alloc&) {
     write_log(Level::error, "out of host memory");
   } catch (const std::exception& error) {
-    write_log(Level::error, with_own_flags(error.what()));
+    // A complaint about the command line quotes it as it was typed.
+    write_log(Level::error, settings ? with_own_flags(error.what()) : error.what());
   }
   return false;
 }

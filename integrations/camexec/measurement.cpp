@@ -11,8 +11,8 @@ namespace {
 
 using Lanes = std::span<const std::unique_ptr<Lane>>;
 
-/// An endless run keeps only so many of each lane's latest queries.
-constexpr size_t most_kept_queries = 1'000'000;
+/// However long the duration, each lane keeps only so many of its latest queries.
+constexpr int64_t most_kept_queries = 1'000'000;
 
 void pause_for(double ms) { std::this_thread::sleep_for(std::chrono::duration<double, std::milli>(ms)); }
 
@@ -20,11 +20,12 @@ void pause_for(double ms) { std::this_thread::sleep_for(std::chrono::duration<do
 template <class IsEnough>
 void run_rounds(Lanes lanes, const Settings& settings, const IsEnough& is_enough) {
   const cli::Stopwatch stopwatch;
+  const int64_t most_kept = std::max(most_kept_queries, settings.iterations);
   int64_t rounds = 0;
   do {
     for (const auto& lane : lanes) {
       lane->start();
-      if (!settings.seconds && lane->finished.size() > most_kept_queries) lane->finished.pop_front();
+      if (std::ssize(lane->finished) > most_kept) lane->finished.pop_front();
     }
     if (settings.idle_ms > 0) {
       for (const auto& lane : lanes) lane->finish();

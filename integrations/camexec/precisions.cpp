@@ -1,6 +1,7 @@
 #include "precisions.h"
 
 #include <algorithm>
+#include <set>
 
 #include "cli/text.h"
 #include "log.h"
@@ -93,11 +94,11 @@ void set_precisions(Options& options, const Settings& settings) {
 }
 
 void drop_idle_layers(std::vector<LayerPrecision>& layers, std::span<const NodeOutline> nodes) {
-  std::erase_if(layers, [&](const LayerPrecision& layer) {
-    const auto is_named = [&](const NodeOutline& node) { return name_matches(layer.pattern, node.name); };
-    const auto is_at_work = [&](const NodeOutline& node) { return node.computes && is_named(node); };
-    return std::ranges::any_of(nodes, is_named) && std::ranges::none_of(nodes, is_at_work);
-  });
+  std::set<std::string_view> idle;
+  for (const NodeOutline& node : nodes) {
+    if (!node.computes) idle.insert(node.name);
+  }
+  std::erase_if(layers, [&](const LayerPrecision& layer) { return idle.contains(layer.pattern); });
 }
 
 }  // namespace camshaft::camexec

@@ -59,7 +59,8 @@ def save_small_networks(folder):
 
     save(
         "quantize_onnx_sim.onnx",
-        """f (float[1, 8, 16, 16] x) => (float[1, 8, 14, 14] y) <float s = {0.1}, uint8 z = {120}, float t = {0.01}> {
+        """f (float[1, 8, 16, 16] x) => (float[1, 8, 14, 14] y)
+        <float s = {0.1}, uint8 z = {120}, float t = {0.01}> {
             codes = QuantizeLinear(x, s, z)
             reals = DequantizeLinear(codes, s, z)
             filters = DequantizeLinear(w, s)
@@ -71,7 +72,8 @@ def save_small_networks(folder):
     )
     save(
         "yolov8m-seg.onnx",
-        """f (float[batch, 3, 480, 480] images) => (float[batch, 6, 13, 13] output0, float[batch, 4, 13, 13] output1) {
+        """f (float[batch, 3, 480, 480] images)
+        => (float[batch, 6, 13, 13] output0, float[batch, 4, 13, 13] output1) {
             stem = Conv <strides = [32, 32]> (images, w0)
             gate = Sigmoid(stem)
             silu = Mul(stem, gate)
@@ -94,7 +96,8 @@ def save_small_networks(folder):
     )
     save(
         "fasterrcnn.onnx",
-        """f (float[1, 500, 4] boxes, float[1, 1, 500] scores) => (int64[n, 3] kept) <int64 k = {50}, float iou = {0.5}> {
+        """f (float[1, 500, 4] boxes, float[1, 1, 500] scores) => (int64[n, 3] kept)
+        <int64 k = {50}, float iou = {0.5}> {
             kept = NonMaxSuppression(boxes, scores, k, iou)
         }""",
     )
@@ -126,6 +129,8 @@ class TestCommandLine:
         ("flags", "facts"),
         [
             ("--fp61=1", ["Unknown option: --fp61 1"]),
+            ("--shape=x:1x3", ["Unknown option: --shape x:1x3"]),
+            ("--memory=16", ["budget", "give --memory="]),
             ("--fp16 --fp16", ["Unknown option: --fp16", "only once"]),
             ("--saveEngine out.engine", ["Unknown option: out.engine", "no space"]),
             ("--saveEngine", ["--saveEngine=FILE"]),
@@ -180,13 +185,15 @@ class TestCommandLine:
         assert (camexec.folder / "model.onnx").read_bytes() == before
 
     def test_each_flag_that_means_nothing_gets_one_notice(self, camexec):
-        flags = """--workspace=4096 --memPoolSize=workspace:2048MiB,tacticSharedMem:0.5 --explicitBatch --maxBatch=1
-            --minTiming=1 --avgTiming=8 --heuristic --builderOptimizationLevel=5 --maxAuxStreams=2 --vc --int4
-            --hardwareCompatibilityLevel=ampere+ --tacticSources=+CUBLAS,-CUDNN --preview=+a,-b --sparsity=enable
-            --directIO --timingCacheFile=timing.cache --useSpinWait --noCudaGraph --optShapesCalib=x:1x3""".split()
+        line = """--workspace=4096 --memPoolSize=workspace:2048MiB,tacticSharedMem:0.5 --explicitBatch
+            --maxBatch=1 --minTiming=1 --avgTiming=8 --heuristic --builderOptimizationLevel=5 --vc --int4
+            --maxAuxStreams=2 --hardwareCompatibilityLevel=ampere+ --tacticSources=+CUBLAS,-CUDNN --directIO
+            --preview=+a,-b --sparsity=enable --timingCacheFile=timing.cache --useSpinWait --noCudaGraph
+            --optShapesCalib=x:1x3"""
+        flags = line.split()
         warnings = camexec(MODEL, *flags).log["W"]
         for name in (flag.split("=")[0] for flag in flags):
-            assert sum(line.startswith(f"{name} has no effect: ") for line in warnings) == 1, name
+            assert sum(text.startswith(f"{name} has no effect: ") for text in warnings) == 1, name
 
     def test_a_dla_may_fall_back(self, camexec):
         assert "DLA" in camexec(MODEL, "--useDLACore=0", "--allowGPUFallback").warnings

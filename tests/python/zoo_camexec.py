@@ -1,4 +1,4 @@
-"""camexec's five command lines on the zoo's networks, on the GPU if there is one. Run by `make test-models`."""
+"""camexec's five command lines on the zoo, on the GPU if there is one. Run by `make test-models`."""
 
 import os
 import subprocess
