@@ -9,7 +9,7 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from package_support import HAS_GPU, ON_STANDIN, STANDIN, parse
+from package_support import HAS_GPU, ON_STANDIN, STANDIN, needs_gpu, parse
 from random_graphs.case import random_case
 from support import Camshaft, assert_mentions, port
 
@@ -48,12 +48,16 @@ def cancelling():
     return [spread, gather]
 
 
-def save_with_cancellation(camshaft, graph, **more):
-    """The graph may use the weights `spread` and `gather`."""
+def save_graph(camshaft, graph, **weights):
     model = parse(graph)
-    for name, value in (dict(zip(["spread", "gather"], cancelling(), strict=True)) | more).items():
+    for name, value in weights.items():
         model.graph.initializer.append(numpy_helper.from_array(value.astype(np.float32), name))
     onnx.save(model, camshaft.folder / "model.onnx")
+
+
+def save_with_cancellation(camshaft, graph, **more):
+    spread, gather = cancelling()
+    save_graph(camshaft, graph, spread=spread, gather=gather, **more)
 
 
 def dim_samples(camshaft):
@@ -127,6 +131,30 @@ class TestAnOverflowInFp16:
         np.testing.assert_allclose(got, expected, rtol=1e-5)
 
 
+@needs_gpu
+def test_an_overflow_in_fp16_behind_merged_products_and_fused_attention(camshaft):
+    graph = """g (float[1, 32, 64] x) => (float[1, 32, 64] y)
+    <int64[4] heads = {1, 32, 2, 32}, int64[3] flat = {1, 32, 64}> {
+        n = LayerNormalization(x, ones)
+        q = MatMul(n, wq)  q4 = Reshape(q, heads)  qt = Transpose<perm = [0, 2, 1, 3]>(q4)
+        k = MatMul(n, wk)  k4 = Reshape(k, heads)  kt = Transpose<perm = [0, 2, 3, 1]>(k4)
+        v = MatMul(n, wv)  v4 = Reshape(v, heads)  vt = Transpose<perm = [0, 2, 1, 3]>(v4)
+        s = MatMul(qt, kt)  p = Softmax(s)  o = MatMul(p, vt)
+        ot = Transpose<perm = [0, 2, 1, 3]>(o)  joined = Reshape(ot, flat)
+        a = MatMul(joined, wo)
+        [up] u = MatMul(a, wu)
+        [down] y = MatMul(u, wd)
+    }"""
+    random = np.random.default_rng(0)
+    gains = {"wq": 0.4, "wk": 0.4, "wv": 1, "wo": 300, "wu": 2000, "wd": 0.01}
+    weights = {name: random.normal(size=(64, 64)) * gain / 8 for name, gain in gains.items()}
+    save_graph(camshaft, graph, ones=np.ones(64), **weights)
+    found = camshaft.json("check", "model.onnx", *FP16, status=1)["diagnosis"]
+    assert (found["suspect"]["nodes"], found["suspect"]["step"]) == (["up"], 4)
+    assert max(found["step_errors"][:4]) < 5e-3
+    assert found["cure"]["options"][1::2] == ["up=fp32", "down=fp32"]
+
+
 @pytest.fixture
 def cancellation(camshaft):
     """20 layers, of which number 11 loses a sum."""
@@ -198,7 +226,7 @@ class TestOnTheCpu:
             [log] c = Log(b)
             y = MatMul(c, w)
         }"""
-        onnx.save(parse(graph), camshaft.folder / "model.onnx")
+        save_graph(camshaft, graph)
         suspect = camshaft.json("check", "model.onnx", *CPU)["diagnosis"]["suspect"]
         assert (suspect["kind"], suspect["step"], suspect["finding"]) == (
             "inherent",
