@@ -42,14 +42,16 @@ void Pipeline::handle(GstMessage* message) {
   const bool is_error = message->type == GST_MESSAGE_ERROR;
   (is_error ? gst_message_parse_error : gst_message_parse_warning)(message, &raised, nullptr);
   const Owned<GError> report(raised);
-  if (!is_error) {
-    // Sound and subtitles need no decoder. If the video lacks one, an error follows.
-    const bool lacks_codec =
-        g_error_matches(raised, GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND) == TRUE;
-    if (!lacks_codec) warn_(report->message);
-    return;
-  }
-  Error error(Error::Kind::file, fmt::format("cannot {}: {}", task_, report->message));
+  if (is_error) fail(report->message);
+  if (g_error_matches(raised, GST_PARSE_ERROR, GST_PARSE_ERROR_DELAYED_LINK) == TRUE)
+    fail("it has no video that GStreamer can decode");
+  // Sound and subtitles need no decoder. If the video lacks one, one of those failures follows.
+  if (g_error_matches(raised, GST_STREAM_ERROR, GST_STREAM_ERROR_CODEC_NOT_FOUND) == FALSE)
+    warn_(report->message);
+}
+
+void Pipeline::fail(std::string_view reason) const {
+  Error error(Error::Kind::file, fmt::format("cannot {}: {}", task_, reason));
   for (const std::string& name : missing_plugins_) error.detail("missing: " + name);
   if (!missing_plugins_.empty()) error.hint(install_advice);
   throw Error(error);

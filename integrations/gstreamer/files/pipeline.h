@@ -2,6 +2,7 @@
 
 #include <functional>
 #include <string>
+#include <string_view>
 #include <vector>
 
 #include "handles.h"
@@ -33,6 +34,7 @@ class Pipeline {
 
  private:
   void handle(GstMessage* message);
+  [[noreturn]] void fail(std::string_view reason) const;
 
   std::string task_;
   Warn warn_;

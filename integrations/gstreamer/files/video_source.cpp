@@ -15,7 +15,7 @@ constexpr GstClockTime usual_frame_duration = GST_SECOND / 25;
 /// Phones store a video as the sensor saw it, with a tag that `videoflip` obeys.
 std::string decoding_pipeline() {
   return fmt::format(
-      "filesrc name=file ! decodebin caps=video/x-raw expose-all-streams=false ! videoconvert ! "
+      "filesrc name=file ! decodebin ! videoconvert ! "
       "videoflip video-direction=auto ! appsink name=app sync=false max-buffers=8 caps=\"{}\"",
       frame_caps);
 }
