@@ -2,6 +2,7 @@
 #pragma once
 
 #include "camshaft/annotation.h"     // IWYU pragma: export
+#include "camshaft/batching.h"       // IWYU pragma: export
 #include "camshaft/comparison.h"     // IWYU pragma: export
 #include "camshaft/dataflow.h"       // IWYU pragma: export
 #include "camshaft/engine.h"         // IWYU pragma: export
