@@ -25,8 +25,8 @@ APART = {
     "rows folded into a product": "f = Reshape(x, flat) p = Gemm(f, w) y = Reshape(p, whole)",
     "rows folded in second place": """t = Transpose<perm = [1, 0, 2]>(x) f = Reshape(t, flat) p = Gemm(f, w)
         u = Reshape(p, turned) y = Transpose<perm = [1, 0, 2]>(u)""",
-    "a token for each row": """n = Shape<end = 1>(x) s = Concat<axis = 0>(n, second, second) t = Expand(token, s)
-        y = Concat<axis = 1>(t, x)""",
+    "a token for each row": """n = Shape<end = 1>(x) s = Concat<axis = 0>(n, second, second)
+        t = Expand(token, s) y = Concat<axis = 1>(t, x)""",
     "sort and gather": "v, i = TopK<axis = 1>(x, third) y = GatherElements<axis = 1>(x, i)",
     "sums along a row": "y = CumSum(x, one)",
     "a recurrent layer": """t = Transpose<perm = [1, 0, 2]>(x) all, h = RNN<hidden_size = 4>(t, cell, cell)

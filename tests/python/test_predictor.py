@@ -32,7 +32,7 @@ def ragged(*rows):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_packed_engine_travels_and_classifies(device):
     model = DIGITS / "model.onnx"
-    engine = camshaft.build(model, device=device)
+    engine = camshaft.build(model, device=device, threads=2)
     [image], [scores] = engine.inputs, engine.outputs
     packed = pickle.loads(pickle.dumps(PackedEngine(engine), protocol=5))
     warnings = []

@@ -247,7 +247,7 @@ def test_only_requests_of_one_shape_share_a_run(pair):
 @pytest.mark.parametrize("device", DEVICES)
 def test_a_classifier_gives_each_request_its_own_answer(device):
     model = DIGITS / "model.onnx"
-    engine = package.build(model, device=device)
+    engine = package.build(model, device=device, threads=2)
     [image], [scores] = engine.inputs, engine.outputs
     service = Service(engine, most_rows=16)
     arrays = [random_array((1 + k % 3, *image.shape[1:]), seed=k) / 100 for k in range(32)]

@@ -120,15 +120,20 @@ def test_the_manuals_command(cluster, monkeypatch):
 
 def test_a_job_that_loses_a_worker_gives_every_row_once(cluster, perceptron, cases, tmp_path):
     x, y = (np.concatenate(arrays) for arrays in zip(*cases, strict=True))
-    grave, doomed_row = tmp_path / "killed", len(x) // 2
 
     class Mortal(Predictor):
+        """The first on each node dies in its third batch, so the job needs one that Ray has restarted."""
+
+        calls = 0
+
         def __call__(self, batch):
             results = super().__call__(batch)
-            if doomed_row in batch["id"] and not grave.exists():
+            self.calls += 1
+            grave = tmp_path / ray.get_runtime_context().get_node_id()
+            if self.calls == 3 and not grave.exists():
                 grave.touch()
                 os.kill(os.getpid(), signal.SIGKILL)
-            return results | {"node": np.full(len(batch["id"]), ray.get_runtime_context().get_node_id())}
+            return results
 
     # Blocks of several batches, so that the worker dies with part of one done.
     items = [{"id": number, "x": row} for number, row in enumerate(x)]
@@ -141,7 +146,7 @@ def test_a_job_that_loses_a_worker_gives_every_row_once(cluster, perceptron, cas
         num_cpus=1,
     )
     rows = sorted(rows.take_all(), key=lambda row: row["id"])
-    assert grave.exists()
+    assert list(tmp_path.iterdir())
     assert [row["id"] for row in rows] == list(range(len(x)))
     assert_allclose([row["y"] for row in rows], y, atol=1e-4)
-    print(f"{len(rows)} rows from {len({row['node'] for row in rows})} nodes")
+    print(f"{len(rows)} rows, after {len(list(tmp_path.iterdir()))} workers were killed")

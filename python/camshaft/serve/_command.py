@@ -149,7 +149,7 @@ def _require_free_port(settings: Settings) -> None:
     try:
         socket.create_server((settings.host, settings.port), family=family).close()
     except OSError as error:
-        reason = os.strerror(error.errno) if (error.errno or 0) > 0 else "the name is not known"
+        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the name is not known"
         raise ArgumentError(
             f"cannot listen on {settings.host}, port {settings.port}: {reason}\n"
             "  hint: choose another --port, or a --host that is an address of this machine"

@@ -3,6 +3,7 @@
 import logging
 import math
 import os
+import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -22,6 +23,8 @@ _PARTS_OF_A_GPU = 10_000  # The finest that Ray counts.
 _SERVE_VARIABLES = {
     # Otherwise replicas on other nodes idle until those beside the proxy are full.
     "RAY_SERVE_PROXY_PREFER_LOCAL_NODE_ROUTING": "0",
+    # On a busy machine, Serve's own patience has it kill a proxy that is still importing.
+    "RAY_SERVE_PROXY_READY_CHECK_TIMEOUT_S": "60",
     "PYTHONWARNINGS": "ignore::DeprecationWarning",  # Serve's own calls into Ray.
 }
 
@@ -82,6 +85,8 @@ def _logging() -> dict[str, Any]:
 def _join_ray(settings: Settings, device: str, cpus: int) -> None:
     level = _logging()["log_level"]
     logging.getLogger("ray.serve").setLevel(level)
+    if not sys.stderr.isatty():
+        os.environ.setdefault("RAY_COLOR_PREFIX", "0")
     if settings.address:
         try:
             ray.init(settings.address, logging_level=level)
@@ -137,12 +142,18 @@ def _start_serve(settings: Settings, undo: ExitStack) -> str:
     client = serve.context._get_global_client(raise_if_no_controller_running=False)
     if client is None:
         undo.callback(_stop_serve_if_idle)
-        serve.start(
-            proxy_location="HeadOnly",
-            http_options={"host": settings.host, "port": settings.port},
-            logging_config=_logging(),
-            controller_options={"runtime_env": {"env_vars": _SERVE_VARIABLES}},
-        )
+        try:
+            serve.start(
+                proxy_location="HeadOnly",
+                http_options={"host": settings.host, "port": settings.port},
+                logging_config=_logging(),
+                controller_options={"runtime_env": {"env_vars": _SERVE_VARIABLES}},
+            )
+        except (ray.exceptions.RayError, TimeoutError) as error:
+            raise Error(
+                f"Ray Serve did not start: {error}\n"
+                f"  hint: port {settings.port} must be free on the head node; --verbose shows Ray's log"
+            ) from None
         host, port = settings.host, settings.port
     else:
         host, port = client.http_config.host, client.http_config.port

@@ -20,6 +20,7 @@ DATATYPES: dict[np.dtype[Any], str] = {
     **{np.dtype(f"float{bits}"): f"FP{bits}" for bits in (16, 32, 64)},
     np.dtype(ml_dtypes.bfloat16): "BF16",
 }
+_JSON_TYPES: dict[str, set[type]] = {"b": {bool}, "i": {int}, "u": {int}}
 
 
 def from_bytes(data: memoryview, dtype: np.dtype[Any], shape: list[int]) -> Array:
@@ -35,7 +36,7 @@ def from_json(data: list[Any], dtype: np.dtype[Any], shape: list[int]) -> Array:
     values = _flattened(data, shape)
     if len(values) != math.prod(shape):
         raise RequestError(f"it has {len(values)} values, but the shape {shape} takes {math.prod(shape)}")
-    allowed = {"b": {bool}, "i": {int}, "u": {int}}.get(dtype.kind, {int, float})
+    allowed = _JSON_TYPES.get(dtype.kind, {int, float})
     if not allowed.issuperset(map(type, values)):
         wrong = next(value for value in values if type(value) not in allowed)
         raise RequestError(f"{brief(wrong)} is no {DATATYPES[dtype]} value")
