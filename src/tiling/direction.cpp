@@ -82,18 +82,17 @@ class Tracer {
 
   /// Lengthens the period if that is what makes the new rate whole.
   bool take(const Lead& lead) {
-    constexpr int64_t highest_rate = 1 << 24;
     if (direction_.of(*lead.value).moves()) return true;
-    if (std::max(lead.advance, lead.per) > highest_rate) return false;
+    if (std::max(lead.advance, lead.per) > Link::highest_rate) return false;
     const int64_t scaled = direction_.of(*lead.neighbour).rate * lead.advance;
     const int64_t shared = std::gcd(scaled, lead.per);
     for (size_t k = 0; shared < lead.per && k < moving_.size(); ++k) {
       int64_t& rate = direction_.motions[moving_[k]->id].rate;
       rate *= lead.per / shared;
-      if (rate > highest_rate) return false;
+      if (rate > Link::highest_rate) return false;
     }
     settle(*lead.value, {lead.axis, scaled / shared});
-    return scaled / shared <= highest_rate;
+    return scaled / shared <= Link::highest_rate;
   }
 
   /// False if the node cannot work on the crops that its neighbours have.

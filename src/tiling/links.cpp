@@ -8,6 +8,7 @@
 #include "ops/conv.h"
 #include "ops/stencil.h"
 #include "ops/views.h"
+#include "tiling/index_survey.h"
 
 namespace camshaft::tiling {
 namespace {
@@ -33,14 +34,6 @@ std::pair<Expr, Interval> isolate(const Expr& index, int loop) {
   return {own, (index.dim() - own).range()};
 }
 
-bool is_known_before_running(const Expr& index, const Node& node) {
-  return std::ranges::all_of(post_order(index), [&](const Expr& part) {
-    if (part.kind() == Expr::Kind::integer) return !uses_symbols(part.dim());
-    if (part.kind() == Expr::Kind::load) return node.inputs[part.slot()]->constant.has_value();
-    return part.kind() != Expr::Kind::result;
-  });
-}
-
 /// Adds a point to one side of a convex hull, from left to right: -1 for the lower side, 1 for the upper.
 void extend_hull(std::vector<Link::Read>& corners, Link::Read next, int side) {
   const auto is_needless = [&](const Link::Read& before, const Link::Read& last) {
@@ -51,69 +44,26 @@ void extend_hull(std::vector<Link::Read>& corners, Link::Read next, int side) {
   corners.push_back(next);
 }
 
-/// An index at each position of one loop. An axis may be too long to keep that, so it comes in stretches.
-class IndexTable {
- public:
-  IndexTable(Expr index, const Node& node, const Shape& extents, int loop)
-      : index_(std::move(index)), loop_(loop), renamed_(extents.size()) {
-    for (int other = 0; other < std::ssize(extents); ++other) {
-      if (other == loop || !uses_loop(index_.index_mask(), other)) continue;
-      window_.push_back(extents[other]);
-      renamed_[other] = Dim::index(static_cast<int>(window_.size()), extents[other]);
-    }
-    for (const Value* input : node.inputs) constants_.push_back(input->constant.value_or(Tensor()));
-  }
-
-  [[nodiscard]] bool is_cheap() const {
-    constexpr int64_t largest_window = 64;
-    return is_static(window_) && product(window_) != 0 && product(window_).value() <= largest_window;
-  }
-
-  /// Its range over the other loops, at `count` positions from `first`.
-  [[nodiscard]] std::vector<Interval> stretch(int64_t first, int64_t count) const {
-    Indices at = renamed_;
-    at[loop_] = Dim::index(0, count) + first;
-    const auto extreme = [&](Reduction reduction) {
-      const Nest nest = {.shape = {count},
-                         .window = window_,
-                         .statistics = {{reduction, index_.at(at)}},
-                         .body = Expr::result(0, DType::i64)};
-      Tensor values(DType::i64, {count});
-      evaluate_nest(nest, {constants_, std::span(&values, 1), {}});
-      return values;
-    };
-    const Tensor least = extreme(Reduction::min);
-    const Tensor most = window_.empty() ? least : extreme(Reduction::max);
-    std::vector<Interval> ranges(count);
-    for (int64_t i = 0; i < count; ++i) ranges[i] = {least.values<int64_t>()[i], most.values<int64_t>()[i]};
-    return ranges;
-  }
-
- private:
-  Expr index_;
-  int loop_;
-  Indices renamed_;
-  Shape window_;
-  std::vector<Tensor> constants_;
-};
-
-/// Finds the simplest ratio for so much of a rise in a run. False if the load stands still or goes backwards.
+/// Finds the simplest ratio for so much of a rise in a run. False if the load stands still or goes backwards,
+/// or the ratio is too intricate for any tile.
 bool estimate_pace(Link& link, int64_t rise, int64_t run) {
   if (rise <= 0) return false;
   constexpr int64_t long_rise = 8;  // From here on, it may be off by one.
-  for (link.per = 1;; ++link.per) {
+  for (link.per = 1; link.per <= Link::highest_rate; ++link.per) {
     link.advance = (rise * link.per + run / 2) / run;
     const int64_t error = std::abs(link.advance * run - rise * link.per);
     if (link.advance > 0 && error * long_rise <= link.per * std::min(rise, long_rise)) return true;
   }
+  return false;
 }
 
-/// Follows an index, plus anything in `rest`, through every position of its loop.
-std::optional<Link> survey(const IndexTable& table, int64_t length, const Interval& rest) {
+/// Follows an index, plus anything in `rest`, along the whole of its loop.
+std::optional<Link> survey(const Expr& index, const Node& node, const Shape& extents, int loop,
+                           const Interval& rest) {
   // Within these, a product of a distance along the loop and one along the input fits in 64 bits.
   constexpr int64_t longest = int64_t{1} << 29;
   constexpr int64_t farthest = int64_t{1} << 32;
-  constexpr int64_t stretch = 1 << 12;
+  const int64_t length = extents[loop].value();
   if (length == 0 || length > longest) return std::nullopt;
 
   // The pace leaves out the ends, because padding bends them.
@@ -123,13 +73,15 @@ std::optional<Link> survey(const IndexTable& table, int64_t length, const Interv
   int64_t lowest_from_late = farthest;
   Link link;
   std::vector<Link::Read> upper;
-  for (int64_t position = 0; position < length;) {
-    for (const auto& [least, most] : table.stretch(position, std::min(stretch, length - position))) {
-      if (least < -farthest || most > farthest) return std::nullopt;
-      if (position >= early) lowest_from_early = std::min(lowest_from_early, least);
-      if (position >= late) lowest_from_late = std::min(lowest_from_late, least);
-      extend_hull(link.outline, {position, least + rest.least}, -1);
-      extend_hull(upper, {position++, most + rest.most}, 1);
+  for (const auto& [first, count, reads] :
+       survey_index(index, node, extents, loop, std::array{early, late})) {
+    if (reads.least < -farthest || reads.most > farthest) return std::nullopt;
+    if (first >= early) lowest_from_early = std::min(lowest_from_early, reads.least);
+    if (first >= late) lowest_from_late = std::min(lowest_from_late, reads.least);
+    for (const int64_t position : {first, first + count - 1}) {
+      extend_hull(link.outline, {position, reads.least + rest.least}, -1);
+      extend_hull(upper, {position, reads.most + rest.most}, 1);
+      if (count == 1) break;
     }
   }
   link.outline.insert(link.outline.end(), upper.begin(), upper.end());
@@ -147,10 +99,7 @@ std::optional<Link> follow(const Expr& index, const Node& node, const Shape& ext
       return step->value() > 0 ? std::optional(Link{.advance = step->value(), .offsets = rest})
                                : std::nullopt;
   }
-  const IndexTable table(own, node, extents, loop);
-  if (!extents[loop].is_constant() || !table.is_cheap() || !is_known_before_running(own, node))
-    return std::nullopt;
-  return survey(table, extents[loop].value(), rest);
+  return extents[loop].is_constant() ? survey(own, node, extents, loop, rest) : std::nullopt;
 }
 
 /// A load that advances along no axis, or along several, may read anywhere.

@@ -11,6 +11,8 @@ namespace camshaft::tiling {
 /// One load of an input that is not a constant.
 struct Link {
   static constexpr int anywhere = -1;
+  /// The most positions that any tensor may move for one period.
+  static constexpr int64_t highest_rate = 1 << 24;
 
   struct Read {
     int64_t position;  // In the output.

@@ -210,7 +210,7 @@ def test_arrays_are_mapped_rather_than_loaded(camshaft):
 
 @pytest.mark.skipif("sanitize" in str(PROGRAM), reason="a sanitizer's memory would be limited too")
 def test_planning_takes_no_memory_for_the_length_of_an_axis(camshaft):
-    """Reflection is followed position by position. A record of each would take 64 MiB."""
+    """Reflection is not linear, and a record of what each position reads would take 64 MiB."""
     length = 4 << 20
     nodes = [
         node("Pad", ["x", "pads"], ["padded"], mode="reflect"),
@@ -225,6 +225,23 @@ def test_planning_takes_no_memory_for_the_length_of_an_axis(camshaft):
     assert done.returncode == 0, done.stderr
     (expected,) = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, {"x": x})
     np.testing.assert_allclose(np.load(camshaft.folder / "out/output_0.npy"), expected, atol=1e-5)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_a_long_resize_is_tiled(camshaft, mode):
+    nodes = [
+        node("Resize", ["x", "", "scales"], ["long"], "resize", mode=mode),
+        node("Conv", ["long", "widen"], ["wide"], pads=[1, 1]),
+        node("Conv", ["wide", "narrow"], ["y"], strides=[2]),
+    ]
+    constants = {"scales": np.float32([1, 1, 1.5]), "widen": noise(32, 1, 3), "narrow": noise(1, 32, 2)}
+    model = camshaft.model(nodes, [port("x", [1, 1, 1 << 16])], [port("y", [1, 1, 3 << 14])], constants)
+    (region,) = regions(camshaft, model, "--memory", "1MiB")
+    assert "resize" in region["nodes"]
+    # ONNX Runtime's coordinates are too coarse this far along, so the judge is the engine with no tiles.
+    given = *CPU, "--input", camshaft.save("x.npy", noise(1, 1, 1 << 16))
+    (whole,) = camshaft.run(model, *given)
+    np.testing.assert_allclose(camshaft.run(model, *given, "--memory", "1MiB")[0], whole, atol=1e-6)
 
 
 def test_no_output_changes_if_one_has_no_room(camshaft):
