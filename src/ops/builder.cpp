@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "ir/queries.h"
 #include "ops/map.h"
 #include "ops/views.h"
 
@@ -26,14 +27,6 @@ double least_bytes(const TensorType& type) {
   return least_count(type.shape) * static_cast<double>(size_of(type.dtype));
 }
 
-bool uses_symbols(const Dim& dim) {
-  return std::ranges::any_of(dim.terms(), [](const Term& term) {
-    return std::ranges::any_of(term.factors, [](const AtomPtr& atom) {
-      return atom->kind == Atom::Kind::symbol || uses_symbols(atom->left) || uses_symbols(atom->right);
-    });
-  });
-}
-
 bool is_known_now(const Nest& nest) {
   return is_static(nest.extents()) &&
          std::ranges::none_of(post_order(nest.expressions()), [](const Expr& expr) {
@@ -50,6 +43,13 @@ bool is_small_enough_to_fold(const Op& op, std::span<const TensorType> inputs, c
   double largest_input = 0;
   for (const TensorType& input : inputs) largest_input = std::max(largest_input, least_count(input.shape));
   const double work = least_count(op.has_nest() ? op.nest(inputs).extents() : output.shape);
+  // Repeating a few rows of a table many times is quicker done by whoever reads them.
+  constexpr double many = 0x1p20;
+  constexpr double most_repeats = 64;
+  const auto* map = op.as<Map>();
+  if (map != nullptr && map->body.kind() == Expr::Kind::load &&
+      work > std::max(many, most_repeats * largest_input))
+    return false;
   return work <= largest_input ||
          (work <= most_work && least_bytes(output) <= (op.is<Concat>() ? most_joined_bytes : most_bytes));
 }

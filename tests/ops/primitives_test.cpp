@@ -175,6 +175,18 @@ TEST(Reshape, KeepsRowMajorOrderBetweenAnyTwoShapes) {
   }
 }
 
+TEST(Builder, LeavesAVastRepetitionToItsReaders) {
+  Graph graph;
+  ops::Builder builder(graph);
+  Value* row = builder.constant(counting({1, 8}));
+  const auto repeated = [&](int64_t rows) {
+    return builder.map({row->dtype(), {rows, 8}},
+                       [&](ops::Operands& in, const Indices& at) { return in.broadcast(row, at); });
+  };
+  EXPECT_TRUE(repeated(1000)->constant);
+  EXPECT_FALSE(repeated(1 << 18)->constant);
+}
+
 TEST(Builder, FoldsWhatIsConstantAndSkipsWhatChangesNothing) {
   Graph graph;
   Builder builder(graph);
