@@ -3,6 +3,7 @@
 #include <array>
 
 #include "onnx/proto.h"
+#include "ops/conv.h"
 #include "ops/histogram.h"
 #include "ops/product_of.h"
 #include "ops/quantize.h"
@@ -43,6 +44,7 @@ void count_in(const Graph& graph, Census& census) {
   for (const Value* value : activations_of(graph)) census.activations.insert(value->name);
   for (const Node& node : graph.nodes()) {
     if (ops::product_of(node.op) == nullptr) continue;
+    ++(node.op.is<ops::Conv>() ? census.convolutions : census.matrix_products);
     census.has_quantized_weights = census.has_quantized_weights || has_coded_weights(node);
     for (const Value* factor : std::span(node.inputs).first(2)) {
       if (const Value& source = named_source(*factor); is_activation(source))
@@ -83,6 +85,15 @@ Census Census::of(onnx::Imported& model) {
       count_in(segment->graph, census);
   }
   return census;
+}
+
+// A convolutional network gains from clipping its rare outliers, but a transformer's carry information. FP8
+// has the same digits at any magnitude, so clipping buys it nothing.
+CalibrationMethod Census::method_for(Precision precision) const {
+  constexpr int clear_majority = 4;
+  const bool is_convolutional = convolutions > clear_majority * matrix_products;
+  return is_convolutional && precision != Precision::fp8 ? CalibrationMethod::mse
+                                                         : CalibrationMethod::min_max;
 }
 
 bool has_own_scales(const onnx::Source& source) {

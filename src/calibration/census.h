@@ -19,9 +19,14 @@ struct Census {
   Names activations;
   Names factors;  // Those that convolutions and products multiply. Without a range, their layers stay float.
   Names inputs;   // The model's own.
+  int convolutions = 0;
+  int matrix_products = 0;
   bool has_quantized_weights = false;
 
   static Census of(onnx::Imported& model);
+
+  /// The method for whoever names none.
+  [[nodiscard]] CalibrationMethod method_for(Precision precision) const;
 };
 
 /// Whether any of the model's operators quantises, or works on what is quantised.

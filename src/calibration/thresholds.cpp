@@ -48,9 +48,8 @@ size_t cut_by_percentile(Counts counts, double percentile) {
 }
 
 /// Rounding errs evenly within half a level, though by no more than a value's own size. Clipping errs by the
-/// distance to the cut.
-size_t cut_by_squared_error(Counts counts) {
-  constexpr double levels = 127;
+/// distance to the cut. There are `levels` from zero to the cut.
+size_t cut_by_squared_error(Counts counts, double levels) {
   const std::vector<double> below = running_counts(counts);
   const std::vector<double> sums =
       running_sums(counts, [](double bin, double count) { return count * (bin + 0.5); });
@@ -130,7 +129,8 @@ passes::Range Distribution::range(CalibrationMethod method, double percentile) c
   const Counts counts(counts_.data(), static_cast<size_t>(seen_.magnitude() * bins_per_unit_) + 1);
   size_t kept = counts.size();
   if (method == CalibrationMethod::entropy) kept = cut_by_entropy(counts);
-  if (method == CalibrationMethod::mse) kept = cut_by_squared_error(counts);
+  if (method == CalibrationMethod::mse)  // A lopsided range gives more of its 256 codes to the longer side.
+    kept = cut_by_squared_error(counts, 255.0 * seen_.magnitude() / (seen_.high - seen_.low));
   if (method == CalibrationMethod::percentile) kept = cut_by_percentile(counts, percentile);
   // A tensor that is nearly all zeros, such as a mask, would lose all that it has to say.
   if (kept <= 1) return seen_;

@@ -10,8 +10,6 @@
 
 namespace camshaft::calibration {
 
-constexpr CalibrationMethod default_method = CalibrationMethod::min_max;
-
 /// The sum of any number of `ops::Histogram`s, which does not depend on their order.
 class Distribution {
  public:

@@ -9,8 +9,10 @@
 #include "base/parallel.h"
 #include "calibration/matching.h"
 #include "calibration/samples.h"
+#include "engine/device.h"
 #include "engine/interface.h"
 #include "engine/observed_model.h"
+#include "plan/cache.h"
 
 namespace camshaft::engine {
 namespace {
@@ -254,12 +256,39 @@ Cache Calibrator::scales_with_data(const Census& census, const Origin& origin) {
   }
   if (may_write_) require_writable_folder(wishes_.cache);
   if (Cache own = Cache::parse(origin.recipe.scales); staleness_of(own, origin).empty()) return own;
-  return measure(census, origin);
+  // A callback's data is not known beforehand, and a plugin's code is in no digest.
+  return wishes_.next_batch || !options_.plugins.empty() ? measure(census, origin)
+                                                         : recall_or_measure(census, origin);
+}
+
+CalibrationMethod Calibrator::method_for(const Census& census, const Origin& origin) const {
+  return wishes_.method.value_or(census.method_for(origin.recipe.precision));
+}
+
+Provenance Calibrator::provenance_of(const Census& census, const Origin& origin) {
+  return {model_digest(origin.source), samples_->digest().str(),
+          preparation_digest(origin.recipe, wishes_.pictures),
+          method_text(method_for(census, origin), wishes_.percentile)};
+}
+
+Cache Calibrator::recall_or_measure(const Census& census, const Origin& origin) {
+  constexpr int revision = 1;  // Raise it with any change to what a method makes of its data.
+  const plan::Cache earlier_builds(cache_directory_of(options_));
+  const auto [model, data, preparation, method] = provenance_of(census, origin);
+  const Digest key = digest_of(fmt::format("scales {} {} {} {} {} {} {}", version(), revision,
+                                           draft_options().device, model, data, preparation, method));
+  if (const std::optional<Blob> found = earlier_builds.find(key)) {
+    reporter_.info("an earlier build calibrated this model on the same data, so its scales are used");
+    return Cache::parse(found->text());
+  }
+  Cache cache = measure(census, origin);
+  earlier_builds.prepare(Reporter(draft_options()));
+  earlier_builds.store(key, Blob::copy_of(cache.text));
+  return cache;
 }
 
 Cache Calibrator::measure(const Census& census, const Origin& origin) {
   const Options options = draft_options();
-  const CalibrationMethod method = wishes_.method.value_or(calibration::default_method);
   ObservedModel model(origin, census, options, reporter_);
   feed(
       [&](const calibration::Batch& batch) {
@@ -267,16 +296,16 @@ Cache Calibrator::measure(const Census& census, const Origin& origin) {
         return true;
       },
       "calibrating");
-  const passes::Ranges ranges = model.observer().ranges(method, wishes_.percentile, threads_for(options_));
-  const std::string how = method_text(method, wishes_.percentile);
-  reporter_.info("calibrated {} tensors by {} on {} sample{}, on {}", ranges.size(), how, sample_count_,
-                 sample_count_ == 1 ? "" : "s", model.device());
+  const passes::Ranges ranges =
+      model.observer().ranges(method_for(census, origin), wishes_.percentile, threads_for(options_));
+  const Provenance provenance = provenance_of(census, origin);
+  reporter_.info("calibrated {} tensors by {} on {} sample{}, on {}", ranges.size(), provenance.method,
+                 sample_count_, sample_count_ == 1 ? "" : "s", model.device());
   for (const std::string& name : census.factors) {
     if (census.inputs.contains(name) && !ranges.contains(name))
       reporter_.warn("input {} is zero throughout the calibration data", in_quotes(name));
   }
-  return Cache::of(ranges, {model_digest(origin.source), samples_->digest().str(),
-                            preparation_digest(origin.recipe, wishes_.pictures), how});
+  return Cache::of(ranges, provenance);
 }
 
 void Calibrator::feed(const std::function<bool(const calibration::Batch&)>& visit, std::string_view stage) {

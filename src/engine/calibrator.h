@@ -58,6 +58,11 @@ class Calibrator {
 
   calibration::Cache scales_without_data(const calibration::Census& census, const Origin& origin);
   calibration::Cache scales_with_data(const calibration::Census& census, const Origin& origin);
+  [[nodiscard]] CalibrationMethod method_for(const calibration::Census& census, const Origin& origin) const;
+  /// Of scales made from the data. Asking before the data has been read makes a callback's pass through a
+  /// file.
+  calibration::Provenance provenance_of(const calibration::Census& census, const Origin& origin);
+  calibration::Cache recall_or_measure(const calibration::Census& census, const Origin& origin);
   calibration::Cache measure(const calibration::Census& census, const Origin& origin);
   void feed(const std::function<bool(const calibration::Batch&)>& visit, std::string_view stage);
   void write_cache(const calibration::Cache& cache);

@@ -16,13 +16,6 @@ namespace fs = std::filesystem;
 
 constexpr int most_threads = 1024;
 
-fs::path default_cache_directory() {
-  if (const auto chosen = environment_if_set("CAMSHAFT_CACHE")) return *chosen;
-  if (const fs::path caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches / "camshaft";
-  const fs::path home = environment("HOME");
-  return home.empty() ? home : home / ".cache" / "camshaft";
-}
-
 int thread_count(int asked) {
   if (asked < 0 || asked > most_threads) {
     throw argument_error("cannot use {} threads", asked)
@@ -51,13 +44,21 @@ bool seems_to_have_gpu() {
 
 }  // namespace
 
+fs::path cache_directory_of(const Options& options) {
+  if (options.cache_directory) return *options.cache_directory;
+  if (const auto chosen = environment_if_set("CAMSHAFT_CACHE")) return *chosen;
+  if (const fs::path caches = environment("XDG_CACHE_HOME"); !caches.empty()) return caches / "camshaft";
+  const fs::path home = environment("HOME");
+  return home.empty() ? home : home / ".cache" / "camshaft";
+}
+
 DeviceChoice::DeviceChoice(const Options& options, KernelFamily newest_kernels, GpuAccess gpu)
     : reporter_(options),
       gpu_(std::move(gpu)),
       settings_{.architecture = options.architecture,
                 .newest_kernels = newest_kernels,
                 .threads = thread_count(options.threads),
-                .cache_directory = options.cache_directory.value_or(default_cache_directory())},
+                .cache_directory = cache_directory_of(options)},
       automatic_(options.device == "auto" && options.architecture.empty()) {
   if (automatic_) return;
   wanted_ = options.device == "cpu" ? Wanted::cpu : Wanted::gpu;

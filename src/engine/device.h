@@ -13,6 +13,9 @@ struct GpuAccess {
   std::function<void()> require_compiler = cuda::require_compiler;
 };
 
+/// Where builds keep what they can use again; empty if nowhere.
+std::filesystem::path cache_directory_of(const Options& options);
+
 /// Turns the options into a back end. Making one only checks them; no device starts before it is asked for.
 class DeviceChoice {
  public:

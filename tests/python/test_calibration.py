@@ -56,6 +56,12 @@ def refusal(model, calib, **options):
     return str(caught.value)
 
 
+def test_only_a_convolutional_network_is_clipped_by_default():
+    assert "method mse" in calibrate(convolutions(), samples(), calib_method=None)
+    product = "g (float[4,8] x) => (float[4,4] y) { t = Transpose(x) y = MatMul(x, t) }"
+    assert "method minmax" in calibrate(product, np.ones((4, 8), np.float32), calib_method=None)
+
+
 def test_min_max_gives_both_ends_of_every_tensor():
     cache = calibrate(convolutions(), samples())
     assert_min_max_of(samples(), cache)

@@ -28,9 +28,10 @@ class Project:
         self.camshaft, self.folder = camshaft, camshaft.folder
         save_model(self.folder)
         self.pictures = save_pictures(self.folder / "pictures")
+        self.cache = ("--no-cache",)
 
     def command(self, *options, model="model.onnx"):
-        return "build", model, "-o", "model.engine", "--precision", "int8", *QUICKLY, *options
+        return "build", model, "-o", "model.engine", "--precision", "int8", *QUICKLY, *self.cache, *options
 
     def log(self, *options, **model):
         return self.camshaft(*self.command(*options, **model)).stderr
@@ -125,6 +126,21 @@ def test_only_bench_invents_scales(project):
     options = "model.onnx", "--precision", "int8", *QUICKLY
     assert_mentions(project.camshaft.error("run", *options, "-o", "out"), "no calibration data")
     assert_mentions(project.camshaft("bench", *options, "--seconds", 0).stderr, "warning", "invented")
+
+
+def test_the_build_cache_spares_only_the_same_calibration(project):
+    project.cache = "--cache", "builds"
+    assert "calibrated 7 tensors by mse" in project.log("--calib", "pictures")
+    engine = (project.folder / "model.engine").read_bytes()
+    assert "an earlier build" in project.log("--calib", "pictures")
+    assert (project.folder / "model.engine").read_bytes() == engine
+
+    for other in ("--calib-method", "minmax"), ("--resize", "crop"):
+        assert "calibrated 7" in project.log("--calib", "pictures", *other)
+    project.pictures[0].unlink()
+    assert "calibrated 7" in project.log("--calib", "pictures")
+    save_model(project.folder, seed=1)
+    assert "calibrated 7" in project.log("--calib", "pictures")
 
 
 class TestCaches:
