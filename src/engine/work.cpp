@@ -42,7 +42,9 @@ std::vector<Amount> flop_of(const plan::Problem& problem) {
 
 std::string arithmetic_of(const plan::Problem& problem) {
   const ops::Product* const own = ops::product_of(problem.op);
-  if (own == nullptr) return problem.op.is<ops::Attention>() ? "fp16" : "fp32";
+  if (const auto* attention = problem.op.as<ops::Attention>())
+    return attention->operands == DType::f16 ? "fp16" : "fp32";
+  if (own == nullptr) return "fp32";
   if (own->operands == DType::f16 || own->may_pair_halves) return "fp16";
   if (own->operands == DType::bf16) return "bf16";
   if (size_of(own->operands) == 1) return is_float(own->operands) ? "fp8" : "int8";

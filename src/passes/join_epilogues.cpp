@@ -44,9 +44,7 @@ class EpilogueJoiner {
   [[nodiscard]] bool follows_column(const Expr& expr, const Node& product) const {
     if (expr.kind() == Expr::Kind::load) return product.inputs[expr.slot()]->constant.has_value();
     if (expr.kind() != Expr::Kind::integer) return expr.kind() != Expr::Kind::result;
-    bool is_open = false;
-    expr.dim().for_each_symbol([&](int /*number*/) { is_open = true; });
-    return !is_open && (expr.index_mask() & ~column_bit()) == 0;
+    return !uses_symbols(expr.dim()) && (expr.index_mask() & ~column_bit()) == 0;
   }
 
   [[nodiscard]] bool is_known(const Expr& expr, size_t k) const {

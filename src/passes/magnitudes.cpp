@@ -45,8 +45,10 @@ Magnitude of_constant(const Tensor& tensor) {
   const std::span<const float> values = wide.values<float>();
   // Finite floats without their signs are ordered as their bits are, and integers vectorise.
   int32_t largest_bits = 0;
-  for (const float value : values) {
-    const int32_t bits = std::bit_cast<int32_t>(value) & 0x7fffffff;
+#pragma omp parallel for simd reduction(max : largest_bits) if (parallel : values.size() > 1 << 18)
+  for (size_t i = 0; i < values.size();
+       ++i) {  // NOLINT(modernize-loop-convert): OpenMP's simd needs a counter.
+    const int32_t bits = std::bit_cast<int32_t>(values[i]) & 0x7fffffff;
     largest_bits = std::max(largest_bits, bits < 0x7f800000 ? bits : 0);
   }
   const double largest = std::bit_cast<float>(largest_bits);

@@ -2,6 +2,7 @@
 #include <ranges>
 #include <set>
 
+#include "ir/saturation.h"
 #include "ops/histogram.h"
 #include "ops/map.h"
 #include "ops/product_of.h"
@@ -136,6 +137,8 @@ std::optional<Expr> delicate_operand(const Expr& expr) {
     return holds ? std::optional(operand) : std::nullopt;
   };
   if (!is_float(first.type())) return std::nullopt;
+  // Quantising to a byte loses far more than FP16 does.
+  if (is_cast && size_of(expr.target()) == 1 && saturated_operand(expr)) return std::nullopt;
   if (is_cast) return when(!is_float(expr.type()) && size_of(expr.type()) > 1, first);
   switch (expr.fn()) {
     // These need its units, however large it is.
