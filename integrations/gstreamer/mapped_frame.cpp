@@ -57,7 +57,7 @@ std::optional<double> seconds_of(const GstBuffer* buffer, const GstSegment& segm
   if (segment.format != GST_FORMAT_TIME) return std::nullopt;
   const GstClockTime time = gst_segment_to_stream_time(&segment, GST_FORMAT_TIME, buffer->pts);
   if (time == GST_CLOCK_TIME_NONE) return std::nullopt;
-  return static_cast<double>(time) / GST_SECOND;
+  return in_seconds(time);
 }
 
 }  // namespace camshaft::gstreamer

@@ -26,6 +26,8 @@ class MappedFrame {
   GstVideoFrame mapping_{};
 };
 
+inline double in_seconds(GstClockTime time) { return static_cast<double>(time) / GST_SECOND; }
+
 /// Where in its video a buffer lies, if it has a time.
 std::optional<double> seconds_of(const GstBuffer* buffer, const GstSegment& segment);
 

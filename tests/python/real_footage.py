@@ -26,7 +26,8 @@ def folder(tmp_path):
 
 def footage(frames):
     """So many frames, spread over the video's 80 seconds."""
-    return f"filesrc location=vtest.avi ! decodebin ! videorate drop-only=true ! video/x-raw,framerate={frames}/80"
+    thinning = f"videorate drop-only=true ! video/x-raw,framerate={frames}/80"
+    return f"filesrc location=vtest.avi ! decodebin ! {thinning}"
 
 
 def run_elements(elements, folder, frames):
@@ -116,7 +117,7 @@ def yolo_boxes(network, frame):
 
 @pytest.fixture
 def yolo(folder):
-    """The example's configs. The zoo's weights are random and find boxes everywhere, so only a few are kept."""
+    """The example's configs. The zoo's weights are random and find boxes everywhere, so few are kept."""
     shutil.copy(ZOO / "yolov8n/model.onnx", folder / "yolov8n.onnx")
     shutil.copy(ZOO / "mobilenetv2/model.onnx", folder / "classifier.onnx")
     for name, old, new in (("yolov8.txt", "topk=300", "topk=1"), ("imagenet.yml", "filter: 1", "filter: 0")):

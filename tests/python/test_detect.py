@@ -1,6 +1,5 @@
 """camshaft detect, on pictures and on videos."""
 
-import os
 import shutil
 import subprocess
 
@@ -48,6 +47,10 @@ def changed(examples, name, old, new):
     return path
 
 
+def names_in(folder):
+    return sorted(path.name for path in folder.iterdir())
+
+
 def square_at(step):
     return 40 + 24 * step, 200 - 12 * step
 
@@ -60,8 +63,8 @@ def write_video(folder, name, frames, encoding="vp8enc deadline=1 target-bitrate
         ImageDraw.Draw(picture).rectangle((x - 16, y - 16, x + 15, y + 15), "black")
         picture.save(folder / f"{name}.{step}.png")
     launch(
-        f"multifilesrc location={name}.%d.png caps=image/png,framerate=10/1 ! pngdec ! videoconvert ! {encoding} "
-        f"! filesink location={name}",
+        f"multifilesrc location={name}.%d.png caps=image/png,framerate=10/1 ! pngdec ! videoconvert "
+        f"! {encoding} ! filesink location={name}",
         folder,
     )
 
@@ -117,7 +120,7 @@ class TestPictures:
     def test_copies_of_one_name_are_numbered(self, camshaft, ink, page):
         Image.open(page).save(camshaft.folder / "page.jpg")
         camshaft(*ink, "page.png", "page.jpg", "--annotate", "out")
-        assert sorted(os.listdir(camshaft.folder / "out")) == ["page-2.png", "page.png"]
+        assert names_in(camshaft.folder / "out") == ["page-2.png", "page.png"]
 
     def test_no_source_is_overwritten(self, camshaft, ink, page):
         assert_mentions(camshaft.error(*ink, "page.png", "--annotate", "."), "overwrite", "page.png")
@@ -127,7 +130,7 @@ class TestPictures:
         done = camshaft(*ink, "cut.png", "page.png", "--annotate", "out", status=1)
         assert [record["source"] for record in records(done.stdout)] == ["page.png"]
         assert_mentions(done.stderr, "cut.png", "damaged", "1 of 2 sources failed")
-        assert os.listdir(camshaft.folder / "out") == ["page.png"]
+        assert names_in(camshaft.folder / "out") == ["page.png"]
 
     def test_any_name_and_label_stay_text(self, camshaft, examples, page):
         label = 'café "\\\tnoir'
@@ -228,6 +231,14 @@ class TestVideos:
         )
         write_video(camshaft.folder, "phone.mov", 2, sideways)
         assert_follows_the_square(records(camshaft(*ink, "phone.mov").stdout), 2)
+
+    def test_a_video_that_is_cut_short_warns(self, camshaft, ink):
+        frames = "videotestsrc num-buffers=6 ! video/x-raw,framerate=1/1"
+        launch(f"{frames} ! jpegenc ! qtmux faststart=true ! filesink location=film.mov", camshaft.folder)
+        assert "warning" not in camshaft(*ink, "film.mov").stderr
+        film = camshaft.folder / "film.mov"
+        film.write_bytes(film.read_bytes()[: film.stat().st_size * 6 // 10])
+        assert_mentions(camshaft(*ink, "film.mov").stderr, "warning: film.mov", "after 3.0 s of its 6.0 s")
 
     def test_sound_is_passed_over(self, camshaft, films, ink):
         sound = "audiotestsrc num-buffers=40 ! vorbisenc ! matroskamux name=mux ! filesink location="

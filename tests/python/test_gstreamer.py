@@ -59,7 +59,8 @@ def probe(examples):
 def test_a_chain_finds_and_draws_what_the_command_does(examples):
     done = Camshaft(examples)("detect", "-c", "ink.txt", "-c", "digits.yml", "page.png", "--annotate", "out")
     launch(
-        f"{page(frames=2)} ! {INK} ! queue ! {DIGITS} name=last draw=true {RESULTS} ! filesink location=drawn",
+        f"{page(frames=2)} ! {INK} ! queue ! {DIGITS} name=last draw=true {RESULTS} "
+        "! filesink location=drawn",
         examples,
     )
     found = records((examples / "results.jsonl").read_text())
@@ -67,7 +68,7 @@ def test_a_chain_finds_and_draws_what_the_command_does(examples):
         ("last", 0, 0),
         ("last", 1, 0.1),
     ]
-    # The second frame shares its memory with the first, so it shows that drawing changed no one else's pixels.
+    # The second frame shares its memory with the first, so drawing must have made a copy.
     assert found[0]["objects"] == found[1]["objects"] == records(done.stdout)[0]["objects"]
     assert (examples / "drawn").read_bytes() == 2 * Image.open(examples / "out/page.png").tobytes()
 

@@ -10,7 +10,10 @@
 namespace camshaft::gstreamer {
 namespace {
 
-constexpr GstClockTime usual_frame_duration = GST_SECOND / 25;
+GstClockTime duration_of(const GstBuffer& buffer) {
+  constexpr GstClockTime usual = GST_SECOND / 25;
+  return buffer.duration == GST_CLOCK_TIME_NONE || buffer.duration == 0 ? usual : buffer.duration;
+}
 
 /// Phones store a video as the sensor saw it, with a tag that `videoflip` obeys.
 std::string decoding_pipeline() {
@@ -50,11 +53,15 @@ class VideoSource final : public cli::Source {
 
   std::optional<cli::DecodedFrame> read() override {
     Owned<GstSample> sample = next_sample();
-    if (!sample) return std::nullopt;
+    if (!sample) {
+      warn_if_cut_short();
+      return std::nullopt;
+    }
     const auto held = std::make_shared<HeldFrame>(std::move(sample), !request_.copy.empty());
-    return cli::DecodedFrame{held->mapped->frame(),
-                             seconds_of(held->buffer.get(), *gst_sample_get_segment(held->sample.get())),
-                             held};
+    const std::optional<double> seconds =
+        seconds_of(held->buffer.get(), *gst_sample_get_segment(held->sample.get()));
+    if (seconds) seconds_read_ = *seconds + in_seconds(duration_of(*held->buffer));
+    return cli::DecodedFrame{held->mapped->frame(), seconds, held};
   }
 
   void append_to_copy(const cli::DecodedFrame& decoded) override {
@@ -63,8 +70,7 @@ class VideoSource final : public cli::Source {
     // The muxers need times that rise, which a damaged or a raw stream may lack.
     GstBuffer& buffer = *held.buffer;
     const auto time = static_cast<GstClockTime>(decoded.seconds.value_or(0) * GST_SECOND);
-    if (buffer.duration == GST_CLOCK_TIME_NONE || buffer.duration == 0)
-      buffer.duration = usual_frame_duration;
+    buffer.duration = duration_of(buffer);
     buffer.pts = !last_time_ || time > *last_time_ ? time : *last_time_ + buffer.duration;
     buffer.dts = GST_CLOCK_TIME_NONE;
     last_time_ = buffer.pts;
@@ -87,8 +93,18 @@ class VideoSource final : public cli::Source {
     }
   }
 
+  /// A demuxer takes a truncated file for a short one. Sound may outlast the pictures, so this is no error.
+  void warn_if_cut_short() const {
+    gint64 duration = -1;
+    gst_element_query_duration(decoder_.app(), GST_FORMAT_TIME, &duration);
+    if (!seconds_read_ || duration < 0 || in_seconds(duration) < *seconds_read_ + 1) return;
+    request_.warn(fmt::format("the frames end after {:.1f} s of its {:.1f} s, so the file may be cut short",
+                              *seconds_read_, in_seconds(duration)));
+  }
+
   cli::SourceRequest request_;
   Pipeline decoder_;
+  std::optional<double> seconds_read_;
   std::optional<VideoWriter> writer_;
   std::optional<GstClockTime> last_time_;
 };

@@ -22,7 +22,7 @@ struct FileFormat {
 
 constexpr std::array<FileFormat, 2> file_formats = {{
     {".mp4", "x264enc", "speed-preset=veryfast pass=qual quantizer=20 bitrate=50000", "mp4mux"},
-    {".webm", "vp8enc", "deadline=1 cpu-used=8 end-usage=q cq-level=10 target-bitrate=50000000", "webmmux"},
+    {".webm", "vp8enc", "deadline=1 cpu-used=8 end-usage=cq cq-level=10 target-bitrate=50000000", "webmmux"},
 }};
 
 bool has_element(const char* name) {
