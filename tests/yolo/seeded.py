@@ -12,7 +12,8 @@ from ultralytics.data.augment import LetterBox
 from ultralytics.utils import ASSETS
 
 PROGRAM = Path(os.environ.get("CAMSHAFT", Path(__file__).parents[2] / "build/bin/camshaft")).absolute()
-PHOTOGRAPHS = [cv2.imread(str(ASSETS / name)) for name in ("bus.jpg", "zidane.jpg")]
+# The first is cut square, since a box in a letterbox's bars would be clipped to nothing.
+PHOTOGRAPHS = [cv2.imread(str(ASSETS / "bus.jpg"))[135:945], cv2.imread(str(ASSETS / "zidane.jpg"))]
 CONFIDENCE = 0.25
 CANDIDATES_PER_LEVEL = 40
 
@@ -97,7 +98,7 @@ def errors_by_part(outputs, expected, classes):
     errors = {
         name: relative_error(outputs[0][:, rows], expected[0][:, rows])
         for name, rows in parts.items()
-        if expected[0][:, rows].size
+        if expected[0][:, rows].shape[1] > 0
     }
     for got, wanted in zip(outputs[1:], expected[1:], strict=True):
         errors["prototypes"] = relative_error(got, wanted)

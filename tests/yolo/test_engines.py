@@ -26,13 +26,15 @@ class Bounds(NamedTuple):
     """A box whose confidence is this near the threshold may be on one side only."""
     overlap: float
     """The least IoU of two boxes that count as the same."""
+    strays: int
+    """How many others may be on one side only, where rounding tips a near tie of classes or neighbours."""
 
 
 BOUNDS = {
-    "fp32": Bounds(1e-4, 1e-4, 0.999),
-    "tf32": Bounds(1e-2, 0.01, 0.98),
-    "fp16": Bounds(1e-2, 0.01, 0.98),
-    "int8": Bounds(0.2, 0.1, 0.7),
+    "fp32": Bounds(1e-4, 1e-4, 0.999, 0),
+    "tf32": Bounds(1e-2, 0.01, 0.98, 2),
+    "fp16": Bounds(1e-2, 0.01, 0.98, 2),
+    "int8": Bounds(0.2, 0.1, 0.7, 2),
 }
 
 
@@ -55,9 +57,12 @@ def assert_same_boxes(engine, checkpoint, precision):
     got, expected = (boxes_from(model) for model in (engine, checkpoint))
     missing, extra = unmatched(expected, got, BOUNDS[precision]), unmatched(got, expected, BOUNDS[precision])
     certain = int((expected.conf > CONFIDENCE + BOUNDS[precision].doubt).sum())
-    print(f"{precision}: {len(got)} boxes; PyTorch has {len(expected)}, {certain} of them beyond doubt")
+    print(
+        f"{precision}: {len(got)} boxes; PyTorch has {len(expected)}, {certain} of them beyond doubt; "
+        f"{len(missing)} missing and {len(extra)} extra"
+    )
     assert certain >= 20
-    assert (missing, extra) == ([], [])
+    assert max(len(missing), len(extra)) <= BOUNDS[precision].strays, (missing, extra)
 
 
 def assert_same_outputs(engine, checkpoint, precision, *batches):
@@ -67,7 +72,7 @@ def assert_same_outputs(engine, checkpoint, precision, *batches):
         got, expected = ([each] if torch.is_tensor(each) else each for each in (got, expected))
         errors = errors_by_part([each.cpu() for each in got], [each.cpu() for each in expected], 80)
         print(f"{precision}: {tuple(pictures.shape)} on {torch.cuda.get_device_name()}: {errors}")
-        assert max(errors.values()) < BOUNDS[precision].error, errors
+        assert all(error < BOUNDS[precision].error for error in errors.values()), errors
 
 
 @pytest.mark.parametrize("precision", BOUNDS)

@@ -20,7 +20,7 @@ def assert_matches_onnx_runtime(engine, model, pictures, classes):
     expected = onnxruntime.InferenceSession(model, providers=["CPUExecutionProvider"]).run(None, inputs)
     errors = errors_by_part(list(engine.run(inputs).values()), expected, classes)
     print(model, errors)
-    assert max(errors.values()) < BOUND, errors
+    assert all(error < BOUND for error in errors.values()), errors
 
 
 @pytest.mark.parametrize("task", ["", "-seg", "-pose"], ids=["detect", "segment", "pose"])
