@@ -84,10 +84,12 @@ def test_export_and_predict(precision, monkeypatch):
     )
     engine = seeded("yolov8n", SIZE).export(format="engine", device=0, **options)
 
-    steps = camshaft.load(engine).steps
-    convolutions = [step.precision for step in steps if step.operation == "Conv"]
-    print(f"{precision}: {convolutions.count(precision)} of {len(convolutions)} convolutions")
-    assert convolutions.count(precision) > 0.75 * len(convolutions)
+    loaded = camshaft.load(engine)
+    operands = [step.precision for step in loaded.steps if step.operation == "Conv"]
+    as_asked = operands.count("fp32" if precision == "tf32" else precision)
+    print(f"{precision}: {as_asked} of {len(operands)} convolutions")
+    assert loaded.precision == precision
+    assert as_asked > 0.75 * len(operands)
     assert_same_outputs(engine, "yolov8n.pt", precision, *(tensor_of([each], SIZE) for each in PHOTOGRAPHS))
     assert_same_boxes(engine, "yolov8n.pt", precision)
 
