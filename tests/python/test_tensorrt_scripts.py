@@ -12,8 +12,9 @@ from PIL import Image
 import camshaft
 import camshaft.tensorrt
 from camshaft.tensorrt.__main__ import main
-from package_support import HAS_GPU, python
+from package_support import AFFINE, HAS_GPU, needs_gpu, python
 from support import DIGITS, ROOT
+from tensorrt_support import Workshop
 
 SCRIPT = """
 import subprocess, sys, tensorrt
@@ -77,3 +78,19 @@ def test_an_example_calibrates_and_runs_on_the_gpu(tmp_path, script, needs):
     error = np.linalg.norm(got - expected) / np.linalg.norm(expected)
     print(f"{script} on {engine.device_name}: a relative error of {error:.4f} over {len(got)} samples")
     assert error < 0.1
+
+
+@needs_gpu
+def test_a_run_can_be_captured_in_pytorch_s_cuda_graph():
+    torch = pytest.importorskip("torch")
+    context = Workshop(AFFINE).engine().create_execution_context()
+    tensors = {name: torch.ones(3 if name == "b" else (4, 3), device="cuda") for name in "xbza"}
+    assert context.set_input_shape("x", (4, 3))
+    assert all(context.set_tensor_address(name, tensor.data_ptr()) for name, tensor in tensors.items())
+    graph = torch.cuda.CUDAGraph()
+    assert context.execute_async_v3(0)
+    with torch.cuda.graph(graph):
+        assert context.execute_async_v3(torch.cuda.current_stream().cuda_stream)
+    tensors["x"].fill_(5)
+    graph.replay()
+    assert tensors["z"].unique().tolist() == [6]
