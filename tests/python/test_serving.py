@@ -310,9 +310,9 @@ def test_the_command_has_the_options_of_build_and_the_manual_has_its_own(serve):
     def flags(command):
         return set(re.findall(r"--[a-z-]+", serve(command, "--help").stdout))
 
-    build, own = flags("build"), flags("serve")
-    assert build - own == {"--output", "--architecture"}
-    assert_mentions((ROOT / "docs/serving.md").read_text(), *(own - build))
+    common, own = flags("build") & flags("bench"), flags("serve")
+    assert common - own == {"--architecture"}
+    assert_mentions((ROOT / "docs/serving.md").read_text(), *(own - common))
 
 
 def test_build_options_become_keywords():
