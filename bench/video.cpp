@@ -242,7 +242,7 @@ class Benchmark {
 
   std::span<Findings> fresh_findings_of(size_t batch) {
     const std::span findings = std::span(findings_).subspan(batch * config_.batch_size, config_.batch_size);
-    for (Findings& one : findings) one = {};
+    for (Findings& one : findings) one.objects.clear();
     return findings;
   }
 

@@ -1,8 +1,12 @@
 #include "video/cluster.h"
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
+#include <utility>
+
+#include "base/numeric.h"
 
 namespace camshaft::video {
 namespace {
@@ -30,96 +34,118 @@ void rank(Boxes& boxes) {
   }
 }
 
+// Negative for boxes that lie apart.
+float shared_width(const Candidate& a, const Candidate& b) {
+  return std::min(a.right, b.right) - std::max(a.left, b.left);
+}
+float shared_height(const Candidate& a, const Candidate& b) {
+  return std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
+}
+
 float intersection_over_union(const Candidate& a, const Candidate& b) {
-  const float width = std::min(a.right, b.right) - std::max(a.left, b.left);
-  const float height = std::min(a.bottom, b.bottom) - std::max(a.top, b.top);
-  const float shared = std::max(width, 0.0F) * std::max(height, 0.0F);
+  const float shared = std::max(shared_width(a, b), 0.0F) * std::max(shared_height(a, b), 0.0F);
   return shared > 0 ? shared / (a.area() + b.area() - shared) : 0;
 }
 
-/// Boxes that can be searched for overlaps without visiting each. The picture is cut into bands along both
-/// axes, and for each band a bit for each box says whether it starts by that band, and whether it reaches it.
+/// Finds the boxes that overlap another without visiting each. The picture is cut into bands along both axes,
+/// and for each band a bit for each box says whether it starts by that band, and whether it reaches it.
 class OverlapIndex {
  public:
-  /// For some of `all`.
-  explicit OverlapIndex(BoxSpan all) {
-    float right = 1;
-    float bottom = 1;
-    for (const Candidate& box : all) {
-      right = std::max(right, box.right);
-      bottom = std::max(bottom, box.bottom);
+  /// A search finds none of `boxes` until it is admitted.
+  explicit OverlapIndex(BoxSpan boxes)
+      : boxes_(boxes),
+        admitted_(ceil_div<size_t>(boxes.size(), 64)),
+        near_(admitted_.size()),
+        across_(boxes, &Candidate::left, &Candidate::right),
+        down_(boxes, &Candidate::top, &Candidate::bottom) {}
+
+  void admit(size_t number) { admitted_[number / 64] |= uint64_t{1} << number % 64; }
+
+  /// Whether the IoU of this box and any earlier one that was admitted is above `threshold`.
+  bool overlaps(size_t number, float threshold) {
+    // Both of these first tests leave room for rounding. Such a box covers more than that share of each side.
+    const Candidate box = boxes_[number];
+    const float share = 0.99F * threshold;
+    const auto [starts_x, reaches_x] =
+        across_.around(box.left + share * box.width(), box.right - share * box.width());
+    const auto [starts_y, reaches_y] =
+        down_.around(box.top + share * box.height(), box.bottom - share * box.height());
+    size_t count = 0;
+    for (size_t word = 0; word <= number / 64; ++word) {
+      near_[count] = {admitted_[word] & starts_x[word] & reaches_x[word] & starts_y[word] & reaches_y[word],
+                      64 * word};
+      count += near_[count].bits != 0 ? 1 : 0;
     }
-    bands_per_x_ = bands / right;
-    bands_per_y_ = bands / bottom;
-  }
-
-  [[nodiscard]] const Boxes& boxes() const { return boxes_; }
-
-  void add(const Candidate& box) {
-    if (boxes_.size() % 64 == 0) pages_.emplace_back();
-    const uint64_t bit = uint64_t{1} << boxes_.size() % 64;
-    pages_.back().across.mark(band_of(box.left * bands_per_x_), band_of(box.right * bands_per_x_), bit);
-    pages_.back().down.mark(band_of(box.top * bands_per_y_), band_of(box.bottom * bands_per_y_), bit);
-    boxes_.push_back(box);
-  }
-
-  /// Whether the IoU of `box` and any in here is above `threshold`.
-  [[nodiscard]] bool overlaps(const Candidate& box, float threshold) const {
-    // Such a box covers more than that share of its width and of its height. A tenth is left for rounding.
-    const float margin_x = 0.9F * threshold * box.width();
-    const float margin_y = 0.9F * threshold * box.height();
-    const int left = band_of((box.left + margin_x) * bands_per_x_);
-    const int right = band_of((box.right - margin_x) * bands_per_x_);
-    const int top = band_of((box.top + margin_y) * bands_per_y_);
-    const int bottom = band_of((box.bottom - margin_y) * bands_per_y_);
-    for (size_t page = 0; page < pages_.size(); ++page) {
-      const auto& [across, down] = pages_[page];
-      uint64_t near =
-          across.starts_by[right] & across.reaches[left] & down.starts_by[bottom] & down.reaches[top];
-      for (; near != 0; near &= near - 1) {
-        if (intersection_over_union(box, boxes_[64 * page + std::countr_zero(near)]) > threshold) return true;
-      }
+    // This takes one bit in each turn, and has no branch that goes now one way and now the other.
+    while (count > 0) {
+      auto& [bits, first] = near_[count - 1];
+      const Candidate& other = boxes_[first + std::countr_zero(bits)];
+      bits &= bits - 1;
+      count -= bits == 0 ? 1 : 0;
+      const float shared = shared_width(box, other) * shared_height(box, other);
+      if (shared * (1 + share) > share * (box.area() + other.area()) &&
+          intersection_over_union(box, other) > threshold)
+        return true;
     }
     return false;
   }
 
  private:
-  static constexpr int bands = 32;
-
-  struct Bands {
-    std::array<uint64_t, bands> starts_by{};
-    std::array<uint64_t, bands> reaches{};
-
-    void mark(int first, int last, uint64_t bit) {
-      for (int band = first; band < bands; ++band) starts_by[band] |= bit;
-      for (int band = 0; band <= last; ++band) reaches[band] |= bit;
+  class Bands {
+   public:
+    Bands(BoxSpan boxes, float Candidate::* start, float Candidate::* end)
+        : words_(ceil_div<size_t>(boxes.size(), 64)), starts_by_(count * words_), reaches_(count * words_) {
+      float extent = 1;
+      for (const Candidate& box : boxes) extent = std::max(extent, box.*end);
+      per_pixel_ = (count - 1) / extent;
+      for (size_t k = 0; k < boxes.size(); ++k) {
+        starts_by_[band_of(boxes[k].*start) * words_ + k / 64] |= uint64_t{1} << k % 64;
+        reaches_[band_of(boxes[k].*end) * words_ + k / 64] |= uint64_t{1} << k % 64;
+      }
+      for (size_t k = words_; k < starts_by_.size(); ++k) starts_by_[k] |= starts_by_[k - words_];
+      for (size_t k = reaches_.size() - words_; k > 0; --k) reaches_[k - 1] |= reaches_[k - 1 + words_];
     }
+
+    /// The bits of the boxes that may start by `to`, and of those that may reach `from`.
+    [[nodiscard]] std::pair<const uint64_t*, const uint64_t*> around(float from, float to) const {
+      return {&starts_by_[band_of(to) * words_], &reaches_[band_of(from) * words_]};
+    }
+
+   private:
+    static constexpr int count = 128;
+
+    [[nodiscard]] int band_of(float position) const {
+      return std::min(static_cast<int>(std::max(position, 0.0F) * per_pixel_), count - 1);
+    }
+
+    size_t words_;
+    float per_pixel_;
+    std::vector<uint64_t> starts_by_;
+    std::vector<uint64_t> reaches_;
   };
 
-  /// For 64 boxes.
-  struct Page {
-    Bands across;
-    Bands down;
+  struct Word {
+    uint64_t bits;
+    size_t first;
   };
 
-  static int band_of(float position) {
-    return position > 0 ? static_cast<int>(std::min(position, bands - 1.0F)) : 0;
-  }
-
-  float bands_per_x_;
-  float bands_per_y_;
-  Boxes boxes_;
-  std::vector<Page> pages_;
+  BoxSpan boxes_;
+  std::vector<uint64_t> admitted_;
+  std::vector<Word> near_;
+  Bands across_;
+  Bands down_;
 };
 
 /// A negative `most` is no limit.
 Boxes suppress(BoxSpan ranked, float threshold, int most) {
-  OverlapIndex kept(ranked);
-  for (const Candidate& box : ranked) {
-    if (std::cmp_equal(kept.boxes().size(), most)) break;
-    if (!kept.overlaps(box, threshold)) kept.add(box);
+  OverlapIndex index(ranked);
+  Boxes kept;
+  for (size_t k = 0; k < ranked.size() && std::cmp_not_equal(kept.size(), most); ++k) {
+    if (index.overlaps(k, threshold)) continue;
+    index.admit(k);
+    kept.push_back(ranked[k]);
   }
-  return kept.boxes();
+  return kept;
 }
 
 /// Joins each box that `spreads` to those that it `links` with. The first of a group is its best that

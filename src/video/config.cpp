@@ -1,4 +1,6 @@
 // What each key of a config means.
+#include <algorithm>
+
 #include "base/file.h"
 #include "base/parse.h"
 #include "base/reporter.h"

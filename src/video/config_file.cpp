@@ -2,6 +2,8 @@
 
 #include <yaml-cpp/yaml.h>
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "camshaft/media.h"

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <cmath>
 
+#include <utility>
+
 #include "base/error.h"
 #include "base/numeric.h"
 

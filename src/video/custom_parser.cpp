@@ -2,6 +2,10 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
+#include <bit>
+#include <cmath>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "plugin/loader.h"

@@ -1,5 +1,10 @@
 #include "video/decoder.h"
 
+#include <algorithm>
+#include <cmath>
+#include <limits>
+#include <utility>
+
 #include "base/numeric.h"
 #include "base/text.h"
 #include "video/setting.h"

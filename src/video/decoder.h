@@ -1,6 +1,10 @@
 // Reads a network's outputs as boxes or as classes.
 #pragma once
 
+#include <cmath>
+#include <limits>
+#include <utility>
+
 #include "base/reporter.h"
 #include "video/runner.h"
 

@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "base/numeric.h"
 #include "base/parse.h"
 #include "base/text.h"

@@ -5,6 +5,8 @@
 
 #include <thread>
 
+#include <algorithm>
+
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"

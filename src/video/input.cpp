@@ -2,6 +2,9 @@
 
 #include <sstream>
 
+#include <algorithm>
+#include <utility>
+
 #include "base/file.h"
 #include "base/text.h"
 #include "video/setting.h"

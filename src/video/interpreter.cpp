@@ -1,5 +1,7 @@
 #include "video/interpreter.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "cpu/threads.h"
 #include "video/cluster.h"
@@ -103,40 +105,37 @@ void Interpreter::add_detections(std::span<const Crop> crops, std::span<const Ou
 
   struct Result {
     size_t candidates = 0;
-    std::vector<Object> objects;
+    std::vector<Candidate> boxes;
     std::exception_ptr failure;
   };
   std::vector<Result> results(crops.size());
-  cpu::share_out(cycles > cycles_worth_sharing ? threads_ : 1, std::ssize(crops),
-                 [&](cpu::Range share, int /*thread*/) {
-                   for (int64_t k = share.begin; k < share.end; ++k) {
-                     try {
-                       std::vector<Candidate> boxes = decode_boxes_(outputs[k]);
-                       results[k].candidates = boxes.size();
-                       cluster(boxes, config_);
-                       results[k].objects = objects_of(crops[k], boxes);
-                     } catch (...) {
-                       results[k].failure = std::current_exception();
-                     }
-                   }
-                 });
+  const auto detect = [&](cpu::Range share, int /*thread*/) {
+    for (int64_t k = share.begin; k < share.end; ++k) {
+      auto& [candidates, boxes, failure] = results[k];
+      try {
+        boxes = decode_boxes_(outputs[k]);
+        candidates = boxes.size();
+        cluster(boxes, config_);
+        if (!config_.on_objects)
+          add_objects(crops[k], boxes);  // Only a whole frame has its findings to itself.
+      } catch (...) {
+        failure = std::current_exception();
+      }
+    }
+  };
+  cpu::share_out(cycles > cycles_worth_sharing ? threads_ : 1, std::ssize(crops), detect);
 
   recent_candidates_ = 0;
   for (size_t k = 0; k < crops.size(); ++k) {
     if (results[k].failure) std::rethrow_exception(results[k].failure);
     recent_candidates_ += results[k].candidates;
-    std::vector<Object>& objects = crops[k].findings->objects;
-    if (objects.empty()) {
-      objects = std::move(results[k].objects);
-    } else {
-      std::ranges::move(results[k].objects, std::back_inserter(objects));
-    }
+    if (config_.on_objects) add_objects(crops[k], results[k].boxes);
   }
 }
 
-std::vector<Object> Interpreter::objects_of(const Crop& crop, std::span<const Candidate> boxes) const {
-  std::vector<Object> objects;
-  objects.reserve(boxes.size());
+void Interpreter::add_objects(const Crop& crop, std::span<const Candidate> boxes) const {
+  std::vector<Object>& objects = crop.findings->objects;
+  if (objects.empty()) objects.reserve(boxes.size());
   for (const Candidate& candidate : boxes) {
     const ClassAttributes& attributes = config_.attributes_of(candidate.class_id);
     const std::optional<Box> box = crop.box_in_frame(candidate);
@@ -154,7 +153,6 @@ std::vector<Object> Interpreter::objects_of(const Crop& crop, std::span<const Ca
                        .border_color = attributes.border_color,
                        .background_color = attributes.background_color});
   }
-  return objects;
 }
 
 void Interpreter::add_classifications(const Crop& crop, const Outputs& outputs) const {

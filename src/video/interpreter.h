@@ -16,7 +16,7 @@ class Interpreter {
  private:
   [[nodiscard]] Outputs outputs_of(const Outputs& batch, int64_t row, int64_t rows) const;
   void add_detections(std::span<const Crop> crops, std::span<const Outputs> outputs);
-  [[nodiscard]] std::vector<Object> objects_of(const Crop& crop, std::span<const Candidate> boxes) const;
+  void add_objects(const Crop& crop, std::span<const Candidate> boxes) const;
   void add_classifications(const Crop& crop, const Outputs& outputs) const;
   void add_raw_outputs(const Crop& crop, const Outputs& outputs) const;
   [[nodiscard]] std::string label_of(int attribute, int class_id) const;

@@ -1,5 +1,7 @@
 #include "video/network.h"
 
+#include <algorithm>
+
 #include "base/text.h"
 #include "engine/state.h"
 #include "video/engine_store.h"

@@ -3,6 +3,9 @@
 #include <charconv>
 #include <cmath>
 
+#include <algorithm>
+#include <limits>
+
 #include "base/text.h"
 #include "media/lines.h"
 

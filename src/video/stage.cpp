@@ -1,5 +1,7 @@
 #include <deque>
 
+#include <algorithm>
+
 #include "base/error.h"
 #include "base/parallel.h"
 #include "engine/device.h"

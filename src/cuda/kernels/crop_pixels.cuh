@@ -2,7 +2,6 @@
 // normalisation. The CPU compiles this same file, so both devices give the same values.
 #pragma once
 
-// NOLINTBEGIN(modernize-avoid-c-arrays, readability-use-std-min-max): NVRTC has no standard headers.
 namespace camshaft::video {
 
 /// One of a picture's three components, from the crop's corner on.
@@ -56,9 +55,7 @@ inline float clamped(float value, float most) {
   return value > most ? most : value;
 }
 
-inline int nearest_level(float value) {
-  return static_cast<int>(clamped(value, 255) + 0.5F);  // NOLINT(bugprone-incorrect-roundings): not negative.
-}
+inline int nearest_level(float value) { return static_cast<int>(clamped(value, 255) + 0.5F); }
 
 inline float sample_at(const Component& component, int x, int y) {
   return component.data[static_cast<long long>(y) * component.row_bytes + x * component.step];
@@ -137,4 +134,3 @@ inline void paint_pixel(const Canvas& canvas, const CropPixels& crop, int x, int
 }
 
 }  // namespace camshaft::video
-// NOLINTEND(modernize-avoid-c-arrays, readability-use-std-min-max)
