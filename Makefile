@@ -85,8 +85,6 @@ wheel:
 
 wheel-test: wheel
 	@scripts/setup.sh test
-	$(CONFIGURE_ALL)
-	cmake --build $(BUILD) -j $(JOBS) --target camshaft_standin
 	PYTHONPATH=tests/python python3 -m pytest tests/packages/test_wheel.py $(OPTIONS)
 
 aarch64:
