@@ -57,7 +57,7 @@ CPP_FILES := find bench cli examples include integrations python src tests -rege
 
 .PHONY: all install demo test lint format manual bench video-bench bench-setup clean help
 .PHONY: random-graphs fuzz fuzz-onnx fuzz-engine fuzz-seeds sanitize-test thread-test large-test test-models growth test-programs
-.PHONY: wheel wheel-test aarch64 aarch64-test
+.PHONY: wheel-setup wheel wheel-test aarch64 aarch64-test
 .PHONY: serve-setup serve-test serve-bench
 .PHONY: page-test video video-test
 .PHONY: ultralytics-test
@@ -75,11 +75,14 @@ install: all
 wheel wheel-test: export CCACHE_DIR := $(CURDIR)/build-wheel/ccache
 wheel wheel-test: export CCACHE_BASEDIR := $(CURDIR)
 wheel wheel-test: export CCACHE_SLOPPINESS := pch_defines,time_macros,include_file_mtime,include_file_ctime
-wheel wheel-test: export CMAKE_CXX_COMPILER_LAUNCHER = $(shell command -v ccache)
+wheel wheel-test: export CMAKE_CXX_COMPILER_LAUNCHER = $(shell source $(BASH_ENV); command -v ccache)
 wheel wheel-test: export CMAKE_BUILD_PARALLEL_LEVEL := $(JOBS)
 
-wheel:
+# Apart, since make looks for ccache before a recipe's first line.
+wheel-setup:
 	@scripts/setup.sh wheel
+
+wheel: wheel-setup
 	rm -rf build-wheel/dist
 	PATH="$$PWD/.venv/wheel/bin:$$PATH" python3 scripts/package_wheel.py build-wheel/cmake build-wheel/dist
 
