@@ -7,6 +7,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import camshaft
+from camshaft.serve import PackedEngine, Predictor
 from camshaft.serve._stacking import Stacking
 from package_support import AFFINE, COUNT, engine_of
 from random_graphs.case import random_case
@@ -109,6 +110,35 @@ def test_a_fixed_batch_is_padded():
         assert_array_equal(
             np.concatenate([answer["y"] for answer in answers]), -np.concatenate([one["x"] for one in given])
         )
+
+
+def test_requests_fill_a_fixed_batch_that_is_over_the_limit():
+    assert Stacking.of(engine_for("y = Neg(x)", rows=6), "auto", 4).most_rows == 6
+
+
+def test_the_proof_does_not_cover_axes_of_one_name_that_differ():
+    """With 2 and 1 columns, the pairs that Softmax sees would straddle two rows."""
+    engine = engine_of("""g (float[n, k] a, float[n, k] b) => (float[n, ?] y) <int64[1] rest = {-1}> {
+        both = Concat<axis = 1>(a, b) k = Shape<start = 1>(a) s = Concat<axis = 0>(rest, k)
+        pairs = Reshape(both, s) p = Softmax(pairs) whole = Shape(both) y = Reshape(p, whole)
+    }""")
+    stacking = Stacking.of(engine, "auto", 8)
+    a, b = random_array((2, 2)), random_array((2, 1))
+    assert [stacking.rows_in({"a": a, "b": other}) for other in (a, b)] == [2, 0]
+    with pytest.raises(camshaft.Error, match="Reshape"):
+        Predictor(PackedEngine(engine), device="cpu")({"a": a, "b": b})
+
+
+def test_an_output_that_belies_its_declared_rows_is_not_shared_out():
+    engine = engine_of("""g (float[n, k] a, float[n, k] b) => (float[n, ?] y) <int64[1] rest = {-1}> {
+        both = Concat<axis = 1>(a, b) k = Shape<start = 1>(a) twice = Add(k, k)
+        s = Concat<axis = 0>(rest, twice) y = Reshape(both, s)
+    }""")
+    request = {"a": random_array((1, 1)), "b": random_array((1, 3))}
+    with pytest.raises(camshaft.ModelError, match=r"\[4, 2\] in a run of 2 rows"):
+        Stacking.of(engine, "on", 8).run(engine, [request, request])
+    with pytest.raises(camshaft.ModelError, match=r"\[2, 2\] in a run of 1 rows"):
+        Predictor(PackedEngine(engine), device="cpu")(request)
 
 
 def test_the_user_may_vouch_for_a_model_but_not_against_its_shapes():

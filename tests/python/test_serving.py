@@ -14,7 +14,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
 import camshaft as package
-from camshaft.serve import _command
+from camshaft.serve import _command, _http
 from camshaft.serve._batcher import Batcher
 from camshaft.serve._build_arguments import build_options
 from camshaft.serve._endpoint import Endpoint
@@ -209,6 +209,16 @@ def test_a_bad_request_is_named(pair, body, headers, status, fact):
     assert_refused(Service(pair)(body, headers), status, fact)
 
 
+def test_a_body_that_stops_gives_up_its_place(pair, monkeypatch):
+    async def chunks():
+        yield b'{"in'
+        await asyncio.Event().wait()
+
+    monkeypatch.setattr(_http, "_MOST_SILENT_SECONDS", 0.01)
+    reply = asyncio.run(Service(pair).endpoint.respond(Request("POST", INFER, {}, chunks())))
+    assert_refused(reply, 408, "after 4 bytes", "Content-Length")
+
+
 def test_routes(pair):
     service = Service(pair)
     assert service.get("/v2/models/m/versions/1/")["inputs"][0]["shape"] == [-1, -1]
@@ -293,11 +303,19 @@ def test_a_lost_device_fails_the_request_and_then_the_health_check(monkeypatch):
     service = Service(engine_of(PAIR))
     monkeypatch.setattr(service.batcher.engine, "run", fail)
     assert_refused(service({"inputs": [tensor()]}), 500, "fell off")
-    asyncio.run(service.batcher.check_device())  # It still works for others.
-    service({"inputs": [tensor()]})
-    monkeypatch.setattr(service.batcher.engine, "benchmark", fail)
     with pytest.raises(package.DeviceError):
         asyncio.run(service.batcher.check_device())
+
+
+def test_a_request_beyond_the_memory_budget_leaves_the_replica_healthy():
+    graph = """g (float[n, k, 1] x) => (float[n, k, k] y) {
+        t = Transpose<perm = [0, 2, 1]>(x) p = MatMul(x, t) s = Softmax(p) y = MatMul(s, s)
+    }"""
+    service = Service(engine_of(graph, memory="64MiB"))
+    large, small = service.together([np.ones((1, size, 1), np.float32) for size in (200_000, 2)])
+    assert_refused(large, 500, "memory")
+    assert outputs_in(small)["y"].tolist() == [[[0.5, 0.5], [0.5, 0.5]]]
+    asyncio.run(service.batcher.check_device())
 
 
 @pytest.fixture
@@ -327,11 +345,25 @@ def test_build_options_become_keywords():
     }
 
 
+@pytest.mark.parametrize(
+    ("flag", "value"),
+    [("--host", ""), ("--host", "é..x"), ("--address", "local"), ("--address", "ray://head:10001")],
+)
+def test_the_command_refuses_what_is_no_address(flag, value, capsys):
+    with pytest.raises(SystemExit):
+        _command._parser().parse_args(["m.onnx", flag, value])
+    assert_mentions(capsys.readouterr().err, flag, f'"{value}" is not')
+
+
 def test_the_command_says_what_is_missing(serve, monkeypatch, tmp_path):
     assert_mentions(serve.error("serve", "m.onnx", "--replicas", "0", status=2), "--replicas", '"0"')
     with socket.create_server(("127.0.0.1", 0)) as taken:
         number = taken.getsockname()[1]
         assert_mentions(serve.error("serve", "m.onnx", "--port", number), str(number), "in use")
+    with socket.socket() as deaf:
+        deaf.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{deaf.getsockname()[1]}"
+        assert_mentions(serve.error("serve", "m.onnx", "--address", address), address, "refused")
 
     monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
     (tmp_path / "sitecustomize.py").write_text("import sys; sys.modules['ray'] = None")

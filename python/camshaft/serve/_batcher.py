@@ -7,6 +7,8 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass
 
+import numpy as np
+
 from .._engine import Engine
 from .._errors import ArgumentError, DeviceError, ModelError
 from ._metrics import QUEUE_SECONDS, RUN_ROWS, RUN_SECONDS, Metrics
@@ -50,8 +52,10 @@ class Batcher:
     async def check_device(self) -> None:
         """Raises `DeviceError` if a failure has left the device unusable, as a GPU's faults do."""
         if self._device_has_failed:
+            zeros = {port.name: np.zeros(port.usual_shape, port.dtype) for port in self.engine.inputs}
+            # In turn with the requests: a second context might not fit beside theirs.
             with suppress(ArgumentError, ModelError):  # The model may refuse zeros.
-                await asyncio.to_thread(self.engine.benchmark, seconds=0)
+                await asyncio.get_running_loop().run_in_executor(self._thread, self.engine.run, zeros)
             self._device_has_failed = False
 
     async def _work(self) -> None:

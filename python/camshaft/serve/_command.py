@@ -29,9 +29,16 @@ _EXAMPLES = """Examples:
   camshaft serve model.engine --address auto --host 0.0.0.0 --replicas 8"""
 _STOPPING_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _SECONDS_BETWEEN_PROGRESS_LINES = 5
+_SECONDS_TO_CONNECT = 10
 
 _log = logging.getLogger("camshaft")
 _count = checked(int, "a number from 1 up", lambda value: value > 0)
+# An empty host, as from a variable that is not set, would mean every interface.
+_host = checked(str, "a host's name or address", lambda text: re.fullmatch(r"[\w.:%-]+", text, re.ASCII))
+# Ray has other words, such as "local", with which it starts an instance that is open to the network.
+_address = checked(
+    str, "HOST:PORT or auto", lambda text: re.fullmatch(r"auto|[\w.:%\[\]-]+:\d{1,5}", text, re.ASCII)
+)
 _port = checked(int, "a port from 1 to 65535", lambda value: 0 < value < 65536)
 _route = checked(str, "a path such as /digits", lambda text: re.fullmatch(r"/|(/[\w.-]+)+", text, re.ASCII))
 _name = checked(str, "a printable name with no / or #", lambda text: text and text == _as_name(text))
@@ -77,10 +84,10 @@ def _parser() -> argparse.ArgumentParser:
     add(
         "--name", "NAME", _name, None, "The model's name for clients; the file's, less its suffix, by default"
     )
-    add("--host", "HOST", str, "127.0.0.1", "The address to listen on")
+    add("--host", "HOST", _host, "127.0.0.1", "The address to listen on")
     add("--port", "PORT", _port, "8000", "The port to listen on")
     add("--route", "PATH", _route, "/", "What stands before /v2 in URLs")
-    add("--address", "ADDRESS", str, None, "A Ray cluster to join, as HOST:PORT or auto")
+    add("--address", "ADDRESS", _address, None, "A Ray cluster to join, as HOST:PORT or auto")
     add("--replicas", "N", _count, "1", "Processes that run the model")
     add("--gpus-per-replica", "X", _gpus, None, "The share of a GPU to reserve for each")
     add("--batching", "MODE", mode, "auto", "auto (where that is proven right), on or off")
@@ -104,6 +111,8 @@ def _serve(arguments: argparse.Namespace) -> None:
     settings = Settings(**{field.name: getattr(arguments, field.name) for field in fields(Settings)})
     if not settings.address:
         _require_free_port(settings)
+    elif settings.address != "auto":
+        _require_listener(settings.address)
     _require_ray()
 
     options = build_options(arguments)
@@ -149,11 +158,28 @@ def _require_free_port(settings: Settings) -> None:
     try:
         socket.create_server((settings.host, settings.port), family=family).close()
     except OSError as error:
-        reason = os.strerror(error.errno) if error.errno and error.errno > 0 else "the name is not known"
         raise ArgumentError(
-            f"cannot listen on {settings.host}, port {settings.port}: {reason}\n"
+            f"cannot listen on {settings.host}, port {settings.port}: {_reason_for(error)}\n"
             "  hint: choose another --port, or a --host that is an address of this machine"
         ) from None
+
+
+def _require_listener(address: str) -> None:
+    """Ray would go on trying for minutes, and only after the engine was built."""
+    host, _, port = address.rpartition(":")
+    try:
+        socket.create_connection((host.strip("[]"), int(port)), _SECONDS_TO_CONNECT).close()
+    except (OSError, UnicodeError) as error:
+        raise ArgumentError(
+            f"cannot reach a Ray cluster at {address}: {_reason_for(error)}\n"
+            "  hint: give the address that `ray start --head` printed, or leave --address out to start Ray"
+        ) from None
+
+
+def _reason_for(error: OSError | UnicodeError) -> str:
+    if isinstance(error, socket.gaierror | UnicodeError):
+        return "the name is not known"
+    return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
 
 
 def _wait_for_signal(announcement: str) -> None:

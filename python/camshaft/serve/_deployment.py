@@ -37,11 +37,13 @@ def deployed(
 ) -> Iterator[str]:
     """Gives the service's URL once every replica is ready. `device` is what the engine was built on."""
     threads = options.get("threads") or _usual_threads(settings)
+    # Ray starts an idle Python for each CPU that it is told of, so our own hears of one for each replica.
+    cpus = threads if settings.address else 1
     with ExitStack() as undo:
         undo.callback(ray.shutdown, wait_for_processes=True)
-        _join_ray(settings, options.get("device", "auto"), settings.replicas * threads)
+        _join_ray(settings, options.get("device", "auto"))
         gpus = _gpus_per_replica(settings, device)
-        _check_room(settings, {"CPU": threads, "GPU": gpus})
+        _check_room(settings, {"CPU": cpus, "GPU": gpus})
         application = f"camshaft-{settings.name}"
         ledger = _claim(application)
         url = _start_serve(settings, undo)
@@ -51,7 +53,7 @@ def deployed(
         deployment = serve.deployment(
             Replica,
             num_replicas=settings.replicas,
-            ray_actor_options={"num_cpus": threads, "num_gpus": gpus},
+            ray_actor_options={"num_cpus": cpus, "num_gpus": gpus},
             max_ongoing_requests=max(2 * stacking.most_rows, 16),  # One batch fills while another runs.
             max_queued_requests=settings.max_queue,
             max_constructor_retry_count=3,
@@ -82,7 +84,7 @@ def _logging() -> dict[str, Any]:
     }
 
 
-def _join_ray(settings: Settings, device: str, cpus: int) -> None:
+def _join_ray(settings: Settings, device: str) -> None:
     level = _logging()["log_level"]
     logging.getLogger("ray.serve").setLevel(level)
     if not sys.stderr.isatty():
@@ -100,7 +102,7 @@ def _join_ray(settings: Settings, device: str, cpus: int) -> None:
     if number := device.partition(":")[2]:
         visible = os.environ.get("CUDA_VISIBLE_DEVICES")
         os.environ["CUDA_VISIBLE_DEVICES"] = visible.split(",")[int(number)] if visible else number
-    ray.init("local", num_cpus=cpus, include_dashboard=False, logging_level=level)
+    ray.init("local", num_cpus=settings.replicas, include_dashboard=False, logging_level=level)
 
 
 def _gpus_per_replica(settings: Settings, device: str) -> float:

@@ -1,5 +1,6 @@
 """The bodies of requests and replies: their limits and their compression."""
 
+import asyncio
 import json
 import reprlib
 import zlib
@@ -9,6 +10,7 @@ from http import HTTPStatus
 from typing import Self
 
 _WINDOW_BITS = {"gzip": 16 + zlib.MAX_WBITS, "deflate": zlib.MAX_WBITS}
+_MOST_SILENT_SECONDS = 20
 
 
 def brief(value: object) -> str:
@@ -49,13 +51,26 @@ class Request:
                 HTTPStatus.UNSUPPORTED_MEDIA_TYPE,
             )
         _require_within(self.number_in("Content-Length") or 0, most_bytes, "body")
-        chunks, size = [], 0
-        async for chunk in self.body:
-            chunks.append(chunk)
-            size += len(chunk)
-            _require_within(size, most_bytes, "body")
-        body = b"".join(chunks)
+        body = await self._receive(most_bytes)
         return body if encoding == "identity" else _decompress(body, encoding, most_bytes)
+
+    async def _receive(self, most_bytes: int) -> bytes:
+        """A body that never ends would hold one of the replica's few places for good."""
+        chunks, size = [], 0
+        try:
+            async with asyncio.timeout(_MOST_SILENT_SECONDS) as deadline:
+                async for chunk in self.body:
+                    chunks.append(chunk)
+                    size += len(chunk)
+                    _require_within(size, most_bytes, "body")
+                    deadline.reschedule(asyncio.get_running_loop().time() + _MOST_SILENT_SECONDS)
+        except TimeoutError:
+            raise RequestError(
+                f"the body stopped after {size} bytes, and nothing more came for {_MOST_SILENT_SECONDS} s: "
+                "Content-Length must be the number of bytes that are sent",
+                HTTPStatus.REQUEST_TIMEOUT,
+            ) from None
+        return b"".join(chunks)
 
 
 @dataclass(frozen=True)

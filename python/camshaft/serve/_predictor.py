@@ -9,7 +9,7 @@ from .._building import open as open_model
 from .._errors import ArgumentError
 from .._options import Options, Path
 from ._packing import PackedEngine
-from ._stacking import Mode, Stacking, has_rows
+from ._stacking import Mode, Stacking, has_rows, require_rows
 
 Column: TypeAlias = NDArray[Any]
 _RowNumbers: TypeAlias = NDArray[np.intp]
@@ -53,14 +53,16 @@ class Predictor:
                     "  hint: rename or drop it first"
                 )
 
-        runs = []
-        for numbers in self._stacks_in(inputs):
-            request = {name: _rows_of(column, numbers) for name, column in inputs.items()}
-            runs.append((numbers, self._stacking.run(self._engine, [request])[0]))
+        runs = [
+            (numbers, self._stacking.run(self._engine, [_rows_of(inputs, numbers)])[0])
+            for numbers in self._stacks_in(inputs)
+        ]
         for port in self._engine.outputs:
             # An output with no axis for the rows comes from one row, and belongs to it whole.
             whole = ... if has_rows(port, self._engine) else np.newaxis
             pieces = [(numbers, outputs[port.name][whole]) for numbers, outputs in runs]
+            for numbers, rows in pieces:
+                require_rows({port.name: rows}, len(numbers))
             kept[port.name] = _column_of(pieces) if pieces else np.empty(0, port.dtype)
         return kept
 
@@ -95,14 +97,18 @@ class Predictor:
         by_shape = defaultdict(list)
         for number in range(len(next(iter(inputs.values())))):
             by_shape[tuple(np.shape(column[number]) for column in ragged)].append(number)
-        size = max(self._stacking.most_rows, 1)
         for numbers in by_shape.values():
+            is_stackable = self._stacking.rows_in(_rows_of(inputs, np.array(numbers[:1])))
+            size = self._stacking.most_rows if is_stackable else 1
             for start in range(0, len(numbers), size):
                 yield np.array(numbers[start : start + size])
 
 
-def _rows_of(column: Column, numbers: _RowNumbers) -> Column:
-    return np.stack(list(column[numbers])) if column.dtype == object else column[numbers]
+def _rows_of(columns: Mapping[str, Column], numbers: _RowNumbers) -> dict[str, Column]:
+    return {
+        name: np.stack(list(column[numbers])) if column.dtype == object else column[numbers]
+        for name, column in columns.items()
+    }
 
 
 def _column_of(pieces: list[tuple[_RowNumbers, Column]]) -> Column:

@@ -1,5 +1,6 @@
 """Runs several requests as one, where that gives each the answer that it would get alone."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import accumulate, pairwise
@@ -8,11 +9,12 @@ from typing import Any, Literal, Self, TypeAlias
 import numpy as np
 
 from .._engine import Engine
-from .._errors import ArgumentError
+from .._errors import ArgumentError, ModelError
 from .._records import Port
 
 Tensors: TypeAlias = Mapping[str, Any]
 Mode: TypeAlias = Literal["auto", "on", "off"]
+_Axes: TypeAlias = tuple[tuple[str, int], ...]
 
 MODES = ("auto", "on", "off")
 
@@ -21,6 +23,16 @@ def has_rows(output: Port, engine: Engine) -> bool:
     """Whether the output's first axis has the size of an input's, whatever that is."""
     first_axes = {port.shape[0] for port in engine.inputs if port.shape} - {"?"}
     return output.shape is not None and not first_axes.isdisjoint(output.shape[:1])
+
+
+def require_rows(outputs: Tensors, rows: int) -> None:
+    """What a model declares of an output's shape need not be so."""
+    for name, array in outputs.items():
+        if array.shape[:1] != (rows,):
+            raise ModelError(
+                f'output "{name}" has the shape {list(array.shape)} in a run of {rows} rows\n'
+                "  hint: its first axis is not that of the inputs, so turn batching off"
+            )
 
 
 def _obstacle_in(engine: Engine) -> str:
@@ -34,6 +46,16 @@ def _obstacle_in(engine: Engine) -> str:
     return "the size of the first axis is fixed at 1" if engine.batching.most_rows < 2 else ""
 
 
+def _ties_in(engine: Engine) -> tuple[_Axes, ...]:
+    """Each group of axes, after the first, to which the inputs give one name."""
+    by_name = defaultdict(list)
+    for port in engine.inputs:
+        for axis, size in enumerate(port.shape or ()):
+            if axis and isinstance(size, str):
+                by_name[size].append((port.name, axis))
+    return tuple(tuple(axes) for axes in by_name.values() if len(axes) > 1)
+
+
 @dataclass(frozen=True)
 class Stacking:
     """How an engine's requests are joined along their first axis."""
@@ -42,6 +64,8 @@ class Stacking:
     """With 0, each request runs as it came."""
     least_rows: int = 0
     """A shorter stack is padded."""
+    ties: tuple[_Axes, ...] = ()
+    """The proof took each group to have one size. The engine also runs requests in which it has not."""
     why_not: str = ""
 
     @classmethod
@@ -64,11 +88,16 @@ class Stacking:
         batching = engine.batching
         if batching.doubt and mode == "auto":
             return cls(why_not=f"{batching.doubt}; if no row depends on another, set batching to on")
-        return cls(min(most_rows, batching.most_rows), batching.least_rows)
+        # Requests may as well take the place of padding.
+        most_rows = max(min(most_rows, batching.most_rows), batching.least_rows)
+        return cls(most_rows, batching.least_rows, _ties_in(engine) if mode == "auto" else ())
 
     def rows_in(self, request: Tensors) -> int:
         """0 for a request that must run alone."""
         counts = {array.shape[:1] for array in request.values()} if self.most_rows else set()
+        for axes in self.ties:
+            if len({request[name].shape[axis : axis + 1] for name, axis in axes}) > 1:
+                return 0
         return sum(counts.pop()) if len(counts) == 1 else 0
 
     @staticmethod
@@ -88,6 +117,7 @@ class Stacking:
         outputs = engine.run(
             {name: np.concatenate([part[name] for part in (*requests, padding)]) for name in padding}
         )
+        require_rows(outputs, sum(counts) + missing)
         return [
             {name: array[start:end] for name, array in outputs.items()}
             for start, end in pairwise(accumulate(counts, initial=0))
