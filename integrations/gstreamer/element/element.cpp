@@ -77,7 +77,7 @@ void set_property(GObject* element, guint property, const GValue* value, GParamS
     const std::scoped_lock lock(state.settings_lock);
     state.settings.set(property, value);
   }
-  if ((spec->flags & int{GST_PARAM_MUTABLE_PLAYING}) == 0 && GST_STATE(element) > GST_STATE_READY)
+  if ((spec->flags & GST_PARAM_MUTABLE_PLAYING) == 0 && GST_STATE(element) > GST_STATE_READY)
     g_message("camshaftinfer: the new %s takes effect when the element next starts", spec->name);
 }
 

@@ -14,9 +14,9 @@ using video::Config;
 enum Property : guint { config_file_path = 1, device, draw, results_file, silent, first_key };
 
 constexpr auto until_started =
-    static_cast<GParamFlags>(G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | int{GST_PARAM_MUTABLE_READY});
+    static_cast<GParamFlags>(G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_READY);
 constexpr auto at_any_time =
-    static_cast<GParamFlags>(G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | int{GST_PARAM_MUTABLE_PLAYING});
+    static_cast<GParamFlags>(G_PARAM_READWRITE | G_PARAM_STATIC_STRINGS | GST_PARAM_MUTABLE_PLAYING);
 
 GParamSpec* text_spec(const char* name, const char* help, const char* usual = nullptr) {
   return g_param_spec_string(name, name, help, usual, until_started);

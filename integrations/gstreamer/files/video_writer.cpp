@@ -20,8 +20,9 @@ struct FileFormat {
   const char* muxer;
 };
 
+/// A fixed quality: x264 ruins a time-lapse when it has a bit rate to keep.
 constexpr std::array<FileFormat, 2> file_formats = {{
-    {".mp4", "x264enc", "speed-preset=veryfast pass=qual quantizer=20 bitrate=50000", "mp4mux"},
+    {".mp4", "x264enc", "speed-preset=veryfast pass=quant quantizer=21", "mp4mux"},
     {".webm", "vp8enc", "deadline=1 cpu-used=8 end-usage=cq cq-level=10 target-bitrate=50000000", "webmmux"},
 }};
 
