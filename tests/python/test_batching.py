@@ -148,6 +148,16 @@ def test_the_user_may_vouch_for_a_model_but_not_against_its_shapes():
         Stacking.of(engine_for(MIXED["rows on another axis"]), "on", 8)
 
 
+def test_the_user_may_vouch_for_first_axes_that_have_no_names():
+    engine = engine_of("g (float[?, 3] a, float[?, 3] b) => (float[?, 3] y) { y = Add(a, b) }")
+    assert_mentions(Stacking.of(engine, "auto", 8).why_not, '"a"', '"b"', "set batching to on")
+    requests = [{name: random_array((rows, 3), seed=rows) for name in "ab"} for rows in (2, 1)]
+    for request, answer in zip(requests, Stacking.of(engine, "on", 8).run(engine, requests), strict=True):
+        assert_array_equal(answer["y"], 2 * request["a"])
+    column = Predictor(PackedEngine(engine), device="cpu")(requests[0])["y"]
+    assert_array_equal(column, 2 * requests[0]["a"], strict=True)
+
+
 def test_random_graphs_that_are_proven_ignore_their_other_rows():
     """A row must keep its answer when it changes places and gets other neighbours."""
     proven = 0

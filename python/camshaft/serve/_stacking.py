@@ -22,7 +22,11 @@ MODES = ("auto", "on", "off")
 def has_rows(output: Port, engine: Engine) -> bool:
     """Whether the output's first axis has the size of an input's, whatever that is."""
     first_axes = {port.shape[0] for port in engine.inputs if port.shape} - {"?"}
-    return output.shape is not None and not first_axes.isdisjoint(output.shape[:1])
+    if not output.shape:
+        return False
+    # First axes that have different names, or none, meet in a size that the importer names so.
+    is_their_broadcast = len(first_axes) > 1 and str(output.shape[0]).startswith("broadcast@")
+    return output.shape[0] in first_axes or is_their_broadcast
 
 
 def require_rows(outputs: Tensors, rows: int) -> None:
