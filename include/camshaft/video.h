@@ -73,8 +73,7 @@ struct Object {
   float confidence = 0;
   Box box;
   std::string label;
-  std::optional<size_t>
-      parent;  ///< The object inside which it was found, as an index in `Findings::objects`.
+  std::optional<size_t> parent;  ///< The index in `Findings::objects` of the one that it was found in.
   std::vector<Classification> classifications;
   std::vector<RawOutputs> raw;
   Color border_color = {1, 0, 0, 1};  ///< These two are its class's, for whoever draws it.

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <cmath>
-
 #include <utility>
 
 #include "base/error.h"
@@ -11,67 +10,15 @@
 namespace camshaft::video {
 namespace {
 
-/// Where a format keeps one of its three components.
-struct Lane {
-  int plane = 0;
-  int offset = 0;
-  int step = 1;
-};
-
-std::array<Lane, 3> lanes_of(PixelFormat format) {
-  switch (format) {
-    case PixelFormat::rgb: return {{{0, 0, 3}, {0, 1, 3}, {0, 2, 3}}};
-    case PixelFormat::bgr: return {{{0, 2, 3}, {0, 1, 3}, {0, 0, 3}}};
-    case PixelFormat::rgba: return {{{0, 0, 4}, {0, 1, 4}, {0, 2, 4}}};
-    case PixelFormat::bgra: return {{{0, 2, 4}, {0, 1, 4}, {0, 0, 4}}};
-    case PixelFormat::gray: return {};
-    case PixelFormat::nv12: return {{{0, 0, 1}, {1, 0, 2}, {1, 1, 2}}};
-    case PixelFormat::i420: return {{{0, 0, 1}, {1, 0, 1}, {2, 0, 1}}};
-  }
-  throw argument_error("there is no pixel format {}", static_cast<int>(format));
-}
-
-/// Every plane but the first holds chroma, at half the size.
-int subsampling_of(size_t plane) { return plane == 0 ? 1 : 2; }
-
-int64_t row_bytes_of(const Frame& frame, size_t plane) {
-  const std::array lanes = lanes_of(frame.format);
-  const auto* const lane = std::ranges::find(lanes, static_cast<int>(plane), &Lane::plane);
-  return lane == lanes.end() ? 0 : ceil_div(frame.width, subsampling_of(plane)) * lane->step;
-}
-
 YuvMatrix matrix_of(const Frame& frame) {
-  // The shares of red and of blue in luma.
-  constexpr std::array<std::array<double, 2>, 3> shares = {
-      {{0.299, 0.114}, {0.2126, 0.0722}, {0.2627, 0.0593}}};
-  const auto [red, blue] = shares.at(static_cast<size_t>(frame.matrix));
+  const auto [red, green, blue] = luma_shares_of(frame.matrix);
   const double chroma = frame.is_full_range ? 2 : 2 * 255.0 / 224;
-  const double green = 1 - red - blue;
   return {.black = frame.is_full_range ? 0.0F : 16.0F,
           .luma = frame.is_full_range ? 1 : 255.0F / 219,
           .red_v = static_cast<float>(chroma * (1 - red)),
           .green_u = static_cast<float>(-chroma * (1 - blue) * blue / green),
           .green_v = static_cast<float>(-chroma * (1 - red) * red / green),
           .blue_u = static_cast<float>(chroma * (1 - blue))};
-}
-
-Frame checked_frame(Frame frame, size_t number) {
-  if (std::min(frame.width, frame.height) < 1 || std::max(frame.width, frame.height) > largest_frame_side) {
-    throw argument_error("frame {} is {}x{}, but a side must be from 1 to {}", number, frame.width,
-                         frame.height, largest_frame_side);
-  }
-  for (size_t k = 0; k < frame.planes.size(); ++k) {
-    const int64_t row_bytes = row_bytes_of(frame, k);
-    if (row_bytes == 0) continue;
-    Plane& plane = frame.planes[k];
-    if (plane.data == nullptr) throw argument_error("plane {} of frame {} is a null pointer", k, number);
-    if (plane.stride == 0) plane.stride = row_bytes;
-    if (plane.stride < row_bytes || !std::in_range<int>(plane.stride)) {
-      throw argument_error("plane {} of frame {} has a stride of {}, for rows of {} bytes", k, number,
-                           plane.stride, row_bytes);
-    }
-  }
-  return frame;
 }
 
 /// Even in both its start and its size, so that it cuts through no chroma sample.
@@ -116,12 +63,11 @@ bool operates_on(const Config& config, const Object& object) {
 }  // namespace
 
 CropPixels Crop::pixels(const std::array<Plane, 3>& planes) const {
-  const bool is_yuv = row_bytes_of(frame, 1) > 0;
   CropPixels pixels = {.matrix = matrix_of(frame),
                        .width = source.width,
                        .height = source.height,
                        .target = target,
-                       .is_yuv = is_yuv};
+                       .is_yuv = is_yuv(frame.format)};
   std::ranges::transform(lanes_of(frame.format), pixels.components, [&](const Lane& lane) {
     const auto& [data, stride] = planes.at(lane.plane);
     const int subsampling = subsampling_of(lane.plane);
@@ -134,11 +80,14 @@ CropPixels Crop::pixels(const std::array<Plane, 3>& planes) const {
 
 std::optional<Box> Crop::box_in_frame(const Candidate& candidate) const {
   const auto ratio = [](int from, int to) { return static_cast<float>(from) / static_cast<float>(to); };
+  // The network sees an object that overhangs the frame only from the frame's edge on.
+  const float corner_x = std::max(bounds.left, 0.0F);
+  const float corner_y = std::max(bounds.top, 0.0F);
   const auto x = [&](float value) {
-    return (value - static_cast<float>(target.left)) * ratio(source.width, target.width) + bounds.left;
+    return (value - static_cast<float>(target.left)) * ratio(source.width, target.width) + corner_x;
   };
   const auto y = [&](float value) {
-    return (value - static_cast<float>(target.top)) * ratio(source.height, target.height) + bounds.top;
+    return (value - static_cast<float>(target.top)) * ratio(source.height, target.height) + corner_y;
   };
   const float left = std::max(x(candidate.left), 0.0F);
   const float top = std::max(y(candidate.top), 0.0F);
@@ -174,12 +123,6 @@ std::vector<Crop> crops_of(const Config& config, const Canvas& canvas, std::span
     }
   }
   return crops;
-}
-
-size_t plane_bytes(const Frame& frame, size_t plane) {
-  const int64_t row_bytes = row_bytes_of(frame, plane);
-  const int rows = ceil_div(frame.height, subsampling_of(plane));
-  return row_bytes == 0 ? 0 : (rows - 1) * frame.planes.at(plane).stride + row_bytes;
 }
 
 bool admits(const SizeLimits& limits, const Box& box) {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "video/candidate.h"
+#include "video/frame_layout.h"
 #include "video/input.h"
 
 namespace camshaft::video {
@@ -25,9 +26,6 @@ struct Crop {
 /// The frames, or those of their objects that the config asks for. Throws if a frame is not a sound one.
 std::vector<Crop> crops_of(const Config& config, const Canvas& canvas, std::span<const Frame> frames,
                            std::span<Findings> findings);
-
-/// From a plane's first byte to its last; 0 for a plane that the format lacks.
-size_t plane_bytes(const Frame& frame, size_t plane);
 
 bool admits(const SizeLimits& limits, const Box& box);
 

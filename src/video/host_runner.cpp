@@ -9,7 +9,6 @@ class HostRunner final : public Runner {
  public:
   HostRunner(const Network& network, int threads)
       : input_(network.input),
-
         threads_(threads),
         ports_(network.engine.outputs()),
         context_(network.engine.create_context()),

@@ -1,8 +1,7 @@
 #include "video/input.h"
 
-#include <sstream>
-
 #include <algorithm>
+#include <sstream>
 #include <utility>
 
 #include "base/file.h"

@@ -6,9 +6,8 @@
 
 namespace camshaft::video {
 
-// Within these, scaling is exact in 32-bit integers.
+// With `largest_frame_side`, this keeps scaling exact in 32-bit integers.
 constexpr int largest_input_side = 16384;
-constexpr int largest_frame_side = 32768;
 
 constexpr int largest_batch = 1024;
 constexpr int most_classes = 100'000;

@@ -4,6 +4,7 @@
 
 #include <random>
 
+#include "camshaft/annotation.h"
 #include "camshaft/video.h"
 #include "cuda/device_test.h"
 #include "cuda/installed_compiler.h"
@@ -202,6 +203,26 @@ TEST(Objects, AreCutToTheFrameOrSkipped) {
   for (const Box& box :
        {Box{20, 0, 8, 6}, Box{-9, 0, 8, 6}, Box{2, 2, 1, 6}, Box{2, 2, -4, 6}, Box{NAN, 2, 4, 4}})
     EXPECT_THAT(seen(box), ::testing::IsEmpty());
+}
+
+TEST(Objects, ThatOverhangTheFrameHaveTheirPartsInPlace) {
+  Mirror mirror("n 1 6 6");
+  mirror.config.network_type = NetworkType::detector;
+  mirror.config.color_format = ColorFormat::gray;
+  mirror.config.on_objects = true;
+  const std::array<uint8_t, 36> pixels = {1, 2, 4, 6, 1, 0};  // The first row reads as a box.
+  const Frame frame = {PixelFormat::gray, 6, 6, {{{pixels.data()}}}};
+  Findings findings = {.objects = {{.box = {-4, -2, 10, 8}}}};
+  mirror.on("cpu").process({&frame, 1}, {&findings, 1});
+  ASSERT_EQ(findings.objects.size(), 2);
+  EXPECT_THAT(findings.objects[1].box, ::testing::FieldsAre(1, 2, 3, 4));
+}
+
+TEST(Drawing, RefusesAnUnsoundFrame) {
+  Picture picture(PixelFormat::rgb, 8, 6);
+  picture.frame.planes[0].stride = 8;
+  EXPECT_THAT(error_from(Error::Kind::argument, [&] { draw(picture.frame, {}); }),
+              HasSubstr("a stride of 8"));
 }
 
 TEST(Batches, AnIntervalSkipsCalls) {

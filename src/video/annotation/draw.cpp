@@ -4,7 +4,7 @@
 #include <cmath>
 
 #include "camshaft/annotation.h"
-#include "video/annotation/canvas.h"
+#include "video/annotation/brush.h"
 #include "video/annotation/font.h"
 
 namespace camshaft::video {
@@ -21,8 +21,7 @@ bool stands_for_frame(const Object& object) { return object.class_id < 0; }
 std::string caption_line(const std::string& label, int class_id, float confidence) {
   std::string name = label.empty() ? fmt::format("class {}", class_id) : font::glyphs_for(label);
   if (name.size() > longest_caption) name = name.substr(0, longest_caption - 3) + "...";
-  // Grouping rectangles leaves no confidence, and says so with a negative one.
-  return confidence < 0 ? name : fmt::format("{} {:.2f}", name, confidence);
+  return fmt::format("{} {:.2f}", name, confidence);
 }
 
 std::vector<std::string> caption_of(const Object& object) {
@@ -38,19 +37,19 @@ std::vector<std::string> caption_of(const Object& object) {
 class Annotator {
  public:
   explicit Annotator(const Frame& frame)
-      : canvas_(frame),
+      : brush_(frame),
         width_(frame.width),
         height_(frame.height),
         dot_(std::max(1, (std::min(width_, height_) + frame_pixels_per_dot / 2) / frame_pixels_per_dot)) {}
 
   void draw_box(const Object& object) const {
     const auto [left, top, right, bottom] = area_of(object.box);
-    if (object.background_color) canvas_.fill({left, top, right, bottom}, *object.background_color);
+    if (object.background_color) brush_.fill({left, top, right, bottom}, *object.background_color);
     const int line = std::min({std::max(2, dot_), right - left, bottom - top});
-    canvas_.fill({left, top, right, top + line}, object.border_color);
-    canvas_.fill({left, bottom - line, right, bottom}, object.border_color);
-    canvas_.fill({left, top + line, left + line, bottom - line}, object.border_color);
-    canvas_.fill({right - line, top + line, right, bottom - line}, object.border_color);
+    brush_.fill({left, top, right, top + line}, object.border_color);
+    brush_.fill({left, bottom - line, right, bottom}, object.border_color);
+    brush_.fill({left, top + line, left + line, bottom - line}, object.border_color);
+    brush_.fill({right - line, top + line, right, bottom - line}, object.border_color);
   }
 
   /// Above the box, or inside it where the frame has no room.
@@ -64,7 +63,7 @@ class Annotator {
     for (const std::string& glyphs : lines) {
       const int width = (static_cast<int>(glyphs.size()) * (font::glyph_width + 1) + 1) * dot_;
       const int left = std::max(0, std::min(box.left, width_ - width));
-      canvas_.fill({left, top, left + width, top + line_height}, object.border_color);
+      brush_.fill({left, top, left + width, top + line_height}, object.border_color);
       write(glyphs, left + dot_, top + dot_,
             luminance_of(object.border_color) > 0.5F ? black_ink : white_ink);
       top += line_height;
@@ -85,14 +84,14 @@ class Annotator {
       for (int y = 0; y < font::glyph_height; ++y) {
         for (int x = 0; x < font::glyph_width; ++x) {
           if (!font::has_ink(glyph, x, y)) continue;
-          canvas_.fill({left + x * dot_, top + y * dot_, left + (x + 1) * dot_, top + (y + 1) * dot_}, ink);
+          brush_.fill({left + x * dot_, top + y * dot_, left + (x + 1) * dot_, top + (y + 1) * dot_}, ink);
         }
       }
       left += (font::glyph_width + 1) * dot_;
     }
   }
 
-  Canvas canvas_;
+  Brush brush_;
   int width_;
   int height_;
   int dot_;

@@ -13,27 +13,18 @@ struct PixelArea {
 };
 
 /// Paints on a frame in any format.
-class Canvas {
+class Brush {
  public:
-  explicit Canvas(const Frame& frame);
+  explicit Brush(const Frame& frame);
 
   /// Blends `color` over as much of `area` as lies in the frame.
   void fill(const PixelArea& area, const Color& color) const;
 
  private:
-  /// Where the samples of one component lie.
-  struct Component {
-    uint8_t* first = nullptr;
-    int64_t stride = 0;
-    int step = 1;
-    int shift = 0;  // 1 where a sample covers two pixels by two.
-  };
-
-  void add_interleaved(int plane, int step, std::initializer_list<int> offsets, int shift = 0);
+  /// For each of the format's lanes.
   [[nodiscard]] std::array<float, 3> levels_of(const Color& color) const;
 
   Frame frame_;
-  std::vector<Component> components_;  // Red, green and blue; or luma, and then any chroma.
 };
 
 /// From 0 to 1.
