@@ -136,10 +136,19 @@ def test_a_detector_inside_regions_names_their_parent(examples, probe):
 
 def test_a_scaler_between_elements_moves_the_boxes(examples):
     (record,) = results_of(
-        f"{page()} ! {INK} ! videoscale ! video/x-raw,width=1024,height=576 ! {DIGITS} infer-on-gie-id=-1",
-        examples,
+        f"{page()} ! {INK} ! videoscale ! video/x-raw,width=1024,height=576 ! {DIGITS}", examples
     )
     assert_reads_the_page(record, 2)
+
+
+def test_a_converter_between_elements_loses_nothing(examples):
+    """It passes regions on without their params."""
+    first = f"{page()} ! {INK} unique-id=7 ! {DIGITS} infer-on-gie-id=7 output-tensor-meta=true"
+    last = f"{DIGITS} unique-id=8 infer-on-gie-id=7"
+    (direct,) = results_of(f"{first} ! {last}", examples)
+    (converted,) = results_of(f"{first} ! videoconvert ! video/x-raw,format=BGRx ! {last}", examples)
+    assert [len(found["classifications"]) for found in direct["objects"]] == [2] * len(PAGE)
+    assert converted == direct
 
 
 def test_properties_override_the_config(examples):

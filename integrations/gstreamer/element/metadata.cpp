@@ -149,15 +149,23 @@ void read_detection(const GstStructure* param, const Meta& meta, video::Object& 
   if (whole_pixels(exact) == std::array{meta.x, meta.y, meta.w, meta.h}) object.box = exact;
 }
 
+/// Without those of other makers.
+std::vector<const GstStructure*> own_params(const Meta& meta) {
+  std::vector<const GstStructure*> params;
+  for (const GList* link = meta.params; link != nullptr; link = link->next) {
+    const auto* const param = static_cast<const GstStructure*>(link->data);
+    if (gst_structure_has_field_typed(param, "stage", G_TYPE_INT) == TRUE) params.push_back(param);
+  }
+  return params;
+}
+
 video::Object object_of(const Meta& meta) {
   video::Object object{.class_id = 0,
                        .confidence = 1,
                        .box = {static_cast<float>(meta.x), static_cast<float>(meta.y),
                                static_cast<float>(meta.w), static_cast<float>(meta.h)},
                        .label = meta.roi_type != 0 ? g_quark_to_string(meta.roi_type) : ""};
-  for (const GList* link = meta.params; link != nullptr; link = link->next) {
-    const auto* const param = static_cast<const GstStructure*>(link->data);
-    if (gst_structure_has_field_typed(param, "stage", G_TYPE_INT) == FALSE) continue;  // Another maker's.
+  for (const GstStructure* param : own_params(meta)) {
     const std::string_view kind = gst_structure_get_name(param);
     if (kind == "detection") read_detection(param, meta, object);
     if (kind == "tensor") read_tensor(param, object.raw);
@@ -180,6 +188,30 @@ GstStructure* writable_frame_fields(GstBuffer* buffer) {
   return frame_fields(buffer);
 }
 
+// Converters and scalers pass on a region without its params, but the frame's meta whole. So that has a copy.
+
+std::string copy_name(const Meta& meta) {
+  return "region-" + std::to_string(meta.id) + "-" + std::to_string(meta.roi_type);
+}
+
+void keep_params(const Meta& meta, GstBuffer* buffer) {
+  if (meta.id == 0) return;  // Its maker does not number regions.
+  GValue array = G_VALUE_INIT;
+  g_value_init(&array, GST_TYPE_ARRAY);
+  for (const GstStructure* param : own_params(meta)) {
+    GValue item = G_VALUE_INIT;
+    gst_value_set_structure(g_value_init(&item, GST_TYPE_STRUCTURE), param);
+    gst_value_array_append_and_take_value(&array, &item);
+  }
+  gst_structure_take_value(writable_frame_fields(buffer), copy_name(meta).c_str(), &array);
+}
+
+void restore_params(Meta& meta, const GstStructure* fields) {
+  if (fields == nullptr || !own_params(meta).empty()) return;
+  for (const GValue* item : array_field(fields, copy_name(meta).c_str()))
+    gst_video_region_of_interest_meta_add_param(&meta, gst_structure_copy(gst_value_get_structure(item)));
+}
+
 }  // namespace
 
 void register_frame_meta() {
@@ -188,10 +220,12 @@ void register_frame_meta() {
 }
 
 BufferFindings::BufferFindings(GstBuffer* buffer) : buffer_(buffer) {
+  const GstStructure* const fields = frame_fields(buffer);
   gpointer cursor = nullptr;
   while (GstMeta* const found =
              gst_buffer_iterate_meta_filtered(buffer, &cursor, GST_VIDEO_REGION_OF_INTEREST_META_API_TYPE)) {
     auto* const meta = reinterpret_cast<Meta*>(found);
+    restore_params(*meta, fields);
     video::Object& object = findings_.objects.emplace_back(object_of(*meta));
     const auto parent =
         std::ranges::find(regions_, meta->parent_id, [](const Region& region) { return region.meta->id; });
@@ -199,7 +233,7 @@ BufferFindings::BufferFindings(GstBuffer* buffer) : buffer_(buffer) {
     if (parent != regions_.end() && meta->parent_id != meta->id) object.parent = parent - regions_.begin();
     regions_.push_back({meta, object.classifications.size(), object.raw.size()});
   }
-  if (const GstStructure* const fields = frame_fields(buffer)) {
+  if (fields != nullptr) {
     for (const GValue* item : array_field(fields, "tensors"))
       read_tensor(gst_value_get_structure(item), findings_.raw);
   }
@@ -232,6 +266,7 @@ void BufferFindings::attach_additions(bool was_skipped) {
     for (const auto& found : std::span(object.classifications).subspan(regions_[i].classifications))
       add_param(classification_param(found));
     make_tensor_params(object.raw, regions_[i].raw, add_param);
+    keep_params(*regions_[i].meta, buffer_);
   }
   make_tensor_params(findings_.raw, attached_raw_, [this](GstStructure* param) {
     GValue item = G_VALUE_INIT;

@@ -13,14 +13,15 @@ void register_frame_meta();
 
 class BufferFindings {
  public:
-  /// Reads what earlier elements attached. The regions of other makers' elements become objects of stage 0.
+  /// Reads what earlier elements attached, and gives back the params that elements between have dropped, so
+  /// the buffer must be writable. The regions of other makers' elements become objects of stage 0.
   explicit BufferFindings(GstBuffer* buffer);
 
   [[nodiscard]] video::Findings& findings() { return findings_; }
   /// Whether any element passed over this frame.
   [[nodiscard]] bool is_skipped() const;
 
-  /// Attaches what has been added to `findings()`. The buffer must be writable.
+  /// Attaches what has been added to `findings()`.
   void attach_additions(bool was_skipped);
 
  private:
