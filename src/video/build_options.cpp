@@ -6,19 +6,30 @@
 #include "calibration/cache.h"
 #include "calibration/census.h"
 #include "engine/model_digest.h"
+#include "engine/node_names.h"
 #include "engine/recipe.h"
+#include "plugin/plugins.h"
 #include "video/setting.h"
 
 namespace camshaft::video {
 namespace {
 
-Preprocessing preprocessing_of(const Config& config) {
+/// Calibration takes one mean for each channel, so a mean picture counts by its average.
+std::vector<double> channel_means(const Config& config, const NetworkInput& input) {
+  if (input.means.empty()) return {config.offsets.begin(), config.offsets.end()};
+  const double pixels = static_cast<double>(input.canvas.width) * input.canvas.height;
+  std::vector<double> means(input.canvas.channels);
+  for (size_t k = 0; k < input.means.size(); ++k) means[k % means.size()] += input.means[k] / pixels;
+  return means;
+}
+
+Preprocessing preprocessing_of(const Config& config, const NetworkInput& input) {
   Preprocessing how = {
       .resize = config.maintain_aspect_ratio ? Resize::letterbox : Resize::stretch,
       .pad = 0,
       .order = config.color_format == ColorFormat::bgr ? ChannelOrder::bgr : ChannelOrder::rgb,
       .scale = config.scale_factor};
-  for (const float offset : config.offsets) how.mean.push_back(offset * config.scale_factor);
+  for (const double mean : channel_means(config, input)) how.mean.push_back(mean * config.scale_factor);
   return how;
 }
 
@@ -42,39 +53,64 @@ std::string objection_to_calibration(const Config& config, const onnx::Source& m
   }
 }
 
-void choose_calibration(const Config& config, const onnx::Source& model, Options& options) {
-  const std::string objection = objection_to_calibration(config, model);
-  const std::string pictures = environment("INT8_CALIB_IMG_PATH");  // As DeepStream-Yolo's calibrator does.
-  if (objection.empty()) {
-    options.calibration = {.source = config.calibration_file, .pictures = preprocessing_of(config)};
-  } else if (calibration::has_own_scales(model)) {
-    return;
-  } else if (!pictures.empty()) {
-    options.calibration = {
-        .source = pictures, .cache = config.calibration_file, .pictures = preprocessing_of(config)};
-  } else {
-    Reporter(options).warn(
-        "{}: INT8 needs calibration, but {}, so FP16 is used; to calibrate, set INT8_CALIB_IMG_PATH to a "
-        "folder "
-        "or a list of pictures",
-        place_of(config, config.calibration_file.empty() ? "network-mode" : "int8-calib-file"), objection);
-    if (options.precision == Precision::int8) options.precision = Precision::fp16;
-    for (LayerPrecision& layer : options.layer_precisions) {
-      if (layer.precision == Precision::int8) layer.precision = Precision::fp16;
-    }
-  }
+/// As DeepStream-Yolo's calibrator names them; "" if they are not named.
+std::string calibration_pictures() {
+  std::string pictures = environment("INT8_CALIB_IMG_PATH");
+  if (std::error_code unknown; pictures.empty() || std::filesystem::exists(pictures, unknown))
+    return pictures;
+  throw file_error("{} does not exist", pictures)
+      .within("INT8_CALIB_IMG_PATH")
+      .hint("name a folder or a list of pictures, or unset it to run in FP16");
 }
 
 }  // namespace
 
-Options build_options(const Config& config, const NetworkInput& input, const onnx::Source& model,
-                      Options options) {
+BuildOptions build_options(const Config& config, const NetworkInput& input, const onnx::Source& model,
+                           Options options) {
   options.shapes = {{input.name, {input.run_shape(1), input.shape(input.batch), input.shape(input.batch)}}};
   options.precision = config.precision;
   options.layer_precisions = config.layer_precisions;
   options.calibration = {};
-  if (engine::Recipe().with(options).needs_scales()) choose_calibration(config, model, options);
+  if (!engine::Recipe().with(options).needs_scales()) return {options};
+
+  const std::string objection = objection_to_calibration(config, model);
+  if (objection.empty()) {
+    options.calibration = {.source = config.calibration_file, .pictures = preprocessing_of(config, input)};
+    return {options};
+  }
+  if (calibration::has_own_scales(model)) return {options};
+  if (const std::string pictures = calibration_pictures(); !pictures.empty()) {
+    options.calibration = {
+        .source = pictures, .cache = config.calibration_file, .pictures = preprocessing_of(config, input)};
+    return {options};
+  }
+  return {options,
+          fmt::format("{}: INT8 needs calibration, but {}, so FP16 is used; to calibrate, set "
+                      "INT8_CALIB_IMG_PATH to a folder or a list of pictures",
+                      place_of(config, config.calibration_file.empty() ? "network-mode" : "int8-calib-file"),
+                      objection)};
+}
+
+Options with_fp16_for_int8(Options options) {
+  if (options.precision == Precision::int8) options.precision = Precision::fp16;
+  for (LayerPrecision& layer : options.layer_precisions) {
+    if (layer.precision == Precision::int8) layer.precision = Precision::fp16;
+  }
   return options;
+}
+
+void check_layer_names(const Config& config, const onnx::Source& model, const Options& options) {
+  if (options.layer_precisions.empty()) return;
+  const Reporter silence(
+      {.on_log = [](Severity, std::string_view) {}});  // The build gives the same warnings.
+  onnx::Imported imported = onnx::import_model(model, options.shapes, silence,
+                                               std::make_shared<plugin::Plugins>(options.plugins, model));
+  try {
+    engine::NodeNames::of(imported).check(options.layer_precisions, silence);
+  } catch (Error& error) {
+    error.within(place_of(config, "layer-device-precision"));
+    throw;
+  }
 }
 
 }  // namespace camshaft::video

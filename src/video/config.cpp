@@ -1,15 +1,13 @@
 // What each key of a config means.
 #include <algorithm>
 
-#include "base/file.h"
 #include "base/parse.h"
 #include "base/reporter.h"
 #include "base/spelling.h"
 #include "base/text.h"
-#include "camshaft/media.h"
-#include "media/lines.h"
 #include "video/config_file.h"
 #include "video/input.h"
+#include "video/labels.h"
 
 namespace camshaft::video {
 namespace {
@@ -28,21 +26,16 @@ struct Key {
   void (*read)(Target&, const Setting&);
 };
 
-std::vector<std::vector<std::string>> labels_in(const Setting& setting) {
-  std::vector<std::vector<std::string>> labels;
-  if (setting.text().empty()) return labels;
+void read_label_file(Draft& config, const Setting& setting) {
+  if (setting.text().empty()) return;
   try {
-    const Blob content = map_file(setting.path());
-    const std::optional<std::string> text =
-        media::is_text(content.text()) ? decode_text(content.text()) : std::nullopt;
-    if (!text) throw file_error("this is not a text file").within(setting.path().string());
-    for (const media::Line& line : media::lines_of(*text)) labels.push_back(fields_of(line.text));
+    config.labels = read_labels(setting.path());
   } catch (Error& error) {
     error.within(setting.place())
         .hint("name a file with a label on each line; paths start at the config's folder");
     throw;
   }
-  return labels;
+  if (config.labels.empty()) config.reporter.warn("{}: the file holds no labels", setting.place());
 }
 
 void read_network_mode(Draft& config, const Setting& setting) {
@@ -68,8 +61,9 @@ void read_network_type(Draft& config, const Setting& setting) {
 
 void read_dims(Draft& config, const Setting& setting) {
   const std::vector<Setting> items = setting.items();
-  // The legacy keys have a fourth number, for UFF's axis order.
-  if (items.size() != 3 && items.size() != 4) throw setting.refusal("channels;height;width");
+  // The legacy keys have a fourth number, for UFF's axis order. Any other means that the batch came first.
+  const bool has_order = items.size() == 4 && (items[3].text() == "0" || items[3].text() == "1");
+  if (items.size() != 3 && !has_order) throw setting.refusal("channels;height;width");
   config.infer_dims.clear();
   for (const Setting& item : std::span(items).first(3))
     config.infer_dims.push_back(item.integer(1, largest_input_side));
@@ -139,7 +133,7 @@ constexpr auto property_keys = std::to_array<Key<Draft>>({
     {"onnx-file", [](Draft& c, const Setting& s) { c.onnx_file = s.path(); }},
     {"model-engine-file", [](Draft& c, const Setting& s) { c.engine_file = s.path(); }},
     {"int8-calib-file", [](Draft& c, const Setting& s) { c.calibration_file = s.path(); }},
-    {"labelfile-path", [](Draft& c, const Setting& s) { c.labels = labels_in(s); }},
+    {"labelfile-path", read_label_file},
     {"network-mode", read_network_mode},
     {"layer-device-precision", read_layer_precisions},
     {"gpu-id", [](Draft& c, const Setting& s) { c.gpu_id = s.integer(0); }},

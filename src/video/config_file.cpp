@@ -3,6 +3,8 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
+#include <cctype>
+#include <utility>
 
 #include "base/file.h"
 #include "base/text.h"
@@ -16,11 +18,17 @@ std::string line_of(const std::filesystem::path& path, size_t number) {
   return fmt::format("{}, line {}", path.string(), number);
 }
 
-/// A # after a blank starts a comment. Any other may be part of a file's name.
+/// A # after a blank starts a comment, unless it is in a quoted value. Any other may be part of a file's
+/// name.
 std::string_view without_comment(std::string_view line) {
   line = media::trimmed(line);
   if (line.starts_with('#') || line.starts_with(';')) return {};
-  return media::trimmed(line.substr(0, std::min(line.find(" #"), line.find("\t#"))));
+  const auto comment_after = [&](size_t from) {
+    return std::min(line.find(" #", from), line.find("\t#", from));
+  };
+  const size_t value = line.substr(0, comment_after(0)).find_first_not_of("= \t", line.find('='));
+  const bool is_quoted = value != std::string_view::npos && (line[value] == '"' || line[value] == '\'');
+  return media::trimmed(line.substr(0, comment_after(is_quoted ? line.find(line[value], value + 1) : 0)));
 }
 
 std::vector<Group> groups_in_key_file(const std::filesystem::path& path, std::string_view content) {
@@ -61,6 +69,15 @@ std::optional<std::string> yaml_value(const YAML::Node& node) {
   return text;
 }
 
+/// In UTF-8 with newlines, as the YAML parser needs, and with each line at its own number.
+std::string plain_text(std::string_view content) {
+  std::string text;
+  size_t count = 1;
+  for (const auto& [number, line] : media::lines_of(decode_text(content).value_or(std::string(content))))
+    text.append(number - std::exchange(count, number), '\n') += line;
+  return text;
+}
+
 std::vector<Group> groups_in_yaml(const std::filesystem::path& path, std::string_view content) {
   const auto line_at = [&](const YAML::Mark& mark) { return line_of(path, std::max(mark.line, 0) + 1); };
   const auto entries_of = [&](const YAML::Node& node) {
@@ -71,7 +88,7 @@ std::vector<Group> groups_in_yaml(const std::filesystem::path& path, std::string
   };
   std::vector<Group> groups;
   try {
-    for (const auto& named : entries_of(YAML::Load(decode_text(content).value_or(std::string(content))))) {
+    for (const auto& named : entries_of(YAML::Load(plain_text(content)))) {
       Group& group = groups.emplace_back(Group{named.first.Scalar(), line_at(named.first.Mark())});
       for (const auto& entry : entries_of(named.second)) {
         const std::optional<std::string> value = yaml_value(entry.second);
@@ -100,7 +117,9 @@ std::vector<Group> read_groups(const std::filesystem::path& path) {
         .within(path.string())
         .hint("give an nvinfer config, which names the model with onnx-file");
   }
-  const bool is_yaml = path.extension() == ".yml" || path.extension() == ".yaml";
+  std::string extension = path.extension();
+  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const bool is_yaml = extension == ".yml" || extension == ".yaml";
   return is_yaml ? groups_in_yaml(path, content.text()) : groups_in_key_file(path, content.text());
 }
 

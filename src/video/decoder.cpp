@@ -112,6 +112,11 @@ std::vector<Candidate> decode_columns(const BoxReader& reader, const Tensor& out
       best[k] = std::max(best[k], scores[k]);
     }
   }
+  // A score is at most 1, but for rounding.
+  if (const float highest = std::ranges::max(best); highest > 2) {
+    throw model_error("the output has {} where Ultralytics' have a class's score", highest)
+        .hint("for a pose model set num-detected-classes, so that its keypoints are not taken for classes");
+  }
   const std::array place = {row(0), row(1), row(2), row(3)};
   std::vector<Candidate> boxes;
   for (int64_t k = 0; k < anchors; ++k)
@@ -150,6 +155,9 @@ class Families {
   }
 
   [[nodiscard]] BoxDecoder yolo_lists() const {
+    // Other detectors have three such lists too, but with corners where these have centres and sizes.
+    if (config_.box_parser.empty() && !(named("boxes") && named("scores") && named("classes")))
+      return nullptr;
     const std::array lists = {named("boxes").value_or(0), named("scores").value_or(1),
                               named("classes").value_or(2)};
     if (ports_.size() != 3 || shape_of(lists[0]).size() != 2 || shape_of(lists[0])[1] != 4) return nullptr;
@@ -241,8 +249,7 @@ BoxDecoder make_box_decoder(const DecoderSetup& setup, const Reporter& reporter)
   throw error.within(place_of(setup.config, "onnx-file"))
       .hint(
           "set network-type=1 for a classifier or 100 for raw tensors, or name a parser with custom-lib-path "
-          "and "
-          "parse-bbox-func-name; a segmentation model of Ultralytics needs num-detected-classes");
+          "and parse-bbox-func-name; a segmentation model of Ultralytics needs num-detected-classes");
 }
 
 ClassDecoder make_class_decoder(const DecoderSetup& setup) {

@@ -3,14 +3,13 @@
 #include <sys/file.h>
 #include <unistd.h>
 
-#include <thread>
-
 #include <algorithm>
+#include <thread>
 
 #include "base/file.h"
 #include "base/hash.h"
 #include "base/text.h"
-#include "engine/calibrator.h"
+#include "engine/builder.h"
 #include "engine/container.h"
 #include "engine/device.h"
 #include "engine/model_digest.h"
@@ -77,14 +76,14 @@ std::string objection_to_writing(const fs::path& path) {
 
 class EngineStore {
  public:
-  EngineStore(const Config& config, const NetworkInput& input, Options options)
-      : config_(config), input_(input), reporter_(options) {
-    const onnx::Source model =
-        engine::read_model_file(config.onnx_file, engine::Accept::engine_or_onnx, reporter_).origin.source;
-    model_digest_ = engine::model_digest(model);
-    options_ = build_options(config, input, model, std::move(options));
-
-    named_ = config.engine_file;
+  EngineStore(const Config& config, const NetworkInput& input, const onnx::Source& model, Options options)
+      : config_(config),
+        input_(input),
+        model_(model),
+        model_digest_(engine::model_digest(model)),
+        reporter_(options),
+        options_(std::move(options)),
+        named_(config.engine_file) {
     if (named_.empty()) {
       named_ = fmt::format("{}_b{}_gpu{}_{}.engine", config.onnx_file.string(), input.batch, config.gpu_id,
                            name_of(*options_.precision));
@@ -98,6 +97,25 @@ class EngineStore {
     places_.insert(unwritable_.empty() ? places_.end() : places_.begin(), cached);
   }
 
+  [[nodiscard]] std::optional<Engine> load_current() const {
+    for (const fs::path& path : places_) {
+      // What is compared is what is loaded, though another config may save under the same name meanwhile.
+      auto [file, objection] = examine(path);
+      if (!objection.empty()) continue;
+      Options options = options_;
+      options.calibration = {};  // It has just been compared.
+      Engine engine = engine::Builder(std::move(file), options).load();
+      // Loading has said why, if it had to tune again. The CPU's plans are never stored.
+      if (engine.device() != "cpu" && !engine.state().stored_plan) {
+        save(engine);
+      } else {
+        reporter_.info("reusing the engine {}", path.string());
+      }
+      return engine;
+    }
+    return std::nullopt;
+  }
+
   [[nodiscard]] Engine engine() const {
     if (std::optional<Engine> saved = load_current()) return *saved;
     const BuildTurn turn(config_.onnx_file, reporter_);
@@ -108,22 +126,28 @@ class EngineStore {
                      named_.string());
     } else {
       reporter_.info("rebuilding the engine from {}, because {} {}", config_.onnx_file.string(),
-                     former->string(), objection_to(*former));
+                     former->string(), examine(*former).second);
     }
+    check_layer_names(config_, model_, options_);
     Engine built = build(config_.onnx_file, options_);
     save(built);
     return built;
   }
 
  private:
-  /// Why the engine at `path` is not the one that the config asks for, or "".
-  [[nodiscard]] std::string objection_to(const fs::path& path) const {
-    engine::Origin origin;
+  /// The file at `path`, and why it is not the engine that the config asks for, or "".
+  [[nodiscard]] std::pair<engine::ModelFile, std::string> examine(const fs::path& path) const {
+    engine::ModelFile file;
     try {
-      origin = engine::read_model_file(path, engine::Accept::engine, reporter_).origin;
+      file = engine::read_model_file(path, engine::Accept::engine, reporter_);
     } catch (const Error& error) {
-      return fmt::format("cannot be loaded ({})", first_line_of(error));
+      return {engine::ModelFile(), fmt::format("cannot be loaded ({})", first_line_of(error))};
     }
+    std::string objection = objection_to(file.origin);
+    return {std::move(file), std::move(objection)};
+  }
+
+  [[nodiscard]] std::string objection_to(const engine::Origin& origin) const {
     if (engine::model_digest(origin.source) != model_digest_)
       return "was built from another model: the ONNX file has changed";
     const engine::Recipe& stored = origin.recipe;
@@ -134,24 +158,9 @@ class EngineStore {
       return fmt::format("was built for batch size {}, not {}", shape->second.most[0], input_.batch);
     if (const std::vector<std::string> differences = stored.differences(wanted, {}); !differences.empty())
       return "was built with " + join(differences, ", and ");
+    if (stored.needs_scales() && calibration::Cache::parse(stored.scales).is_invented())
+      return "has invented scales, which serve only for timing";
     return engine::Calibrator(options_).objection_to_scales(origin);
-  }
-
-  [[nodiscard]] std::optional<Engine> load_current() const {
-    for (const fs::path& path : places_) {
-      if (!is_present(path) || !objection_to(path).empty()) continue;
-      Options options = options_;
-      options.calibration = {};  // It has just been compared.
-      Engine engine = load(path, options);
-      // Loading has said why, if it had to tune again. The CPU's plans are never stored.
-      if (engine.device() != "cpu" && !engine.state().stored_plan) {
-        save(engine);
-      } else {
-        reporter_.info("reusing the engine {}", path.string());
-      }
-      return engine;
-    }
-    return std::nullopt;
   }
 
   void save(const Engine& engine) const {
@@ -178,9 +187,10 @@ class EngineStore {
 
   const Config& config_;
   const NetworkInput& input_;
+  const onnx::Source& model_;
+  std::string model_digest_;
   Reporter reporter_;
   Options options_;
-  std::string model_digest_;
   fs::path named_;
   std::string unwritable_;        // Why `named_` is, or "".
   std::vector<fs::path> places_;  // It and the cache's stand-in for it, the one to write first.
@@ -189,7 +199,16 @@ class EngineStore {
 }  // namespace
 
 Engine current_engine(const Config& config, const NetworkInput& input, Options options) {
-  return EngineStore(config, input, std::move(options)).engine();
+  const Reporter reporter(options);
+  const onnx::Source model =
+      engine::read_model_file(config.onnx_file, engine::Accept::engine_or_onnx, reporter).origin.source;
+  const auto [wanted, missing_scales] = build_options(config, input, model, std::move(options));
+  const EngineStore store(config, input, model, wanted);
+  if (missing_scales.empty()) return store.engine();
+  // An engine holds its scales, so one that was calibrated earlier or elsewhere is not lost to FP16.
+  if (std::optional<Engine> saved = store.load_current()) return *saved;
+  reporter.warn("{}", missing_scales);
+  return EngineStore(config, input, model, with_fp16_for_int8(wanted)).engine();
 }
 
 }  // namespace camshaft::video

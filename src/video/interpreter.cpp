@@ -11,21 +11,6 @@
 namespace camshaft::video {
 namespace {
 
-/// A detector's file has a class on each line and a classifier's an attribute, but people mix the two forms
-/// up.
-std::vector<std::vector<std::string>> labels_by_attribute(const Config& config, size_t output_count) {
-  const auto& lines = config.labels;
-  const bool has_class_on_each_line =
-      config.network_type == NetworkType::detector
-          ? lines.size() > 1
-          : output_count == 1 &&
-                std::ranges::all_of(lines, [](const auto& fields) { return fields.size() <= 1; });
-  if (!has_class_on_each_line) return lines;
-  std::vector<std::string> classes;
-  for (const std::vector<std::string>& fields : lines) classes.push_back(fields.empty() ? "" : fields[0]);
-  return {classes};
-}
-
 /// A count of boxes, say, can equal the batch's size by chance.
 bool may_start_with(const Port& output, const Axis& batch) {
   if (output.axes.empty()) return false;
@@ -53,7 +38,7 @@ Interpreter::Interpreter(const DecoderSetup& setup, void* custom_parser, int thr
     : config_(setup.config),
       ports_(setup.outputs.begin(), setup.outputs.end()),
       batch_axis_(setup.batch),
-      labels_(labels_by_attribute(config_, ports_.size())),
+      labels_(labels_for(config_, ports_, reporter)),
       threads_(custom_parser != nullptr ? 1 : threads) {
   check_outputs(setup, reporter);
   if (config_.network_type == NetworkType::detector) {

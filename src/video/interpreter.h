@@ -1,6 +1,7 @@
 #pragma once
 
 #include "video/decoder.h"
+#include "video/labels.h"
 
 namespace camshaft::video {
 
@@ -24,7 +25,7 @@ class Interpreter {
   const Config& config_;
   std::vector<Port> ports_;
   Axis batch_axis_;
-  std::vector<std::vector<std::string>> labels_;  // By attribute and class. A detector has one attribute.
+  Labels labels_;  // By attribute and class.
   BoxDecoder decode_boxes_;
   ClassDecoder decode_classes_;
   int threads_;

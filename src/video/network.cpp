@@ -27,14 +27,27 @@ bool has_model(const Config& config) {
       .hint("a relative path starts at the config's folder");
 }
 
+Engine deployed_engine(const Config& config, const Options& options) {
+  try {
+    return load(config.engine_file, options);
+  } catch (Error& error) {
+    if (error.kind() != Error::Kind::file) throw;
+    error.within(place_of(config, "model-engine-file"))
+        .hint(config.onnx_file.empty()
+                  ? "export the model to ONNX and name that with onnx-file"
+                  : fmt::format("put the model at {}, where onnx-file says", config.onnx_file.string()));
+    throw;
+  }
+}
+
 /// The engine is all that there is of the model, so it is never replaced, and the config yields to it.
 Network deployed_network(const Config& config, const Options& options) {
   const Reporter reporter(options);
+  const Engine engine = deployed_engine(config, options);
   if (!config.onnx_file.empty()) {
     reporter.warn("{}: {} does not exist, so the engine is used unchecked", place_of(config, "onnx-file"),
                   config.onnx_file.string());
   }
-  const Engine engine = load(config.engine_file, options);
   reporter.info("reusing the engine {}", config.engine_file.string());
   NetworkInput input = NetworkInput::of(config, engine.inputs());
   const auto& shapes = engine.state().origin.recipe.shapes;
@@ -43,8 +56,18 @@ Network deployed_network(const Config& config, const Options& options) {
   return {engine, input};
 }
 
+std::vector<Port> model_inputs(const Config& config) {
+  try {
+    return read_inputs(config.onnx_file);
+  } catch (Error& error) {
+    error.within(place_of(config, "onnx-file"));
+    if (error.kind() == Error::Kind::file) error.hint("name the model's ONNX file");
+    throw;
+  }
+}
+
 Network built_network(const Config& config, const Options& options) {
-  const NetworkInput input = NetworkInput::of(config, read_inputs(config.onnx_file));
+  const NetworkInput input = NetworkInput::of(config, model_inputs(config));
   return {current_engine(config, input, options), input};
 }
 
@@ -64,10 +87,19 @@ void announce_network(const Network& network, const Config& config, const Report
 
 }  // namespace
 
-Network open_network(const Config& config, const Options& options) {
-  Network network = has_model(config) ? built_network(config, options) : deployed_network(config, options);
-  announce_network(network, config, Reporter(options));
-  return network;
+Network open_network(const Config& config, Options options) {
+  // The GPU is named only if it is not the first, so that "auto" can still turn to the CPU.
+  const bool names_gpu = config.gpu_id != 0 && (options.device == "auto" || options.device == "cuda");
+  if (names_gpu) options.device = fmt::format("cuda:{}", config.gpu_id);
+  try {
+    Network network = has_model(config) ? built_network(config, options) : deployed_network(config, options);
+    announce_network(network, config, Reporter(options));
+    return network;
+  } catch (Error& error) {
+    if (names_gpu && error.kind() == Error::Kind::device)
+      error.within(place_of(config, "gpu-id")).hint("name a GPU that can be used, or choose the device cpu");
+    throw;
+  }
 }
 
 }  // namespace camshaft::video

@@ -10,6 +10,6 @@ struct Network {
 };
 
 /// The engine that a config asks for. Logs its inputs and outputs.
-Network open_network(const Config& config, const Options& options);
+Network open_network(const Config& config, Options options);
 
 }  // namespace camshaft::video

@@ -1,9 +1,8 @@
 #include "video/setting.h"
 
+#include <algorithm>
 #include <charconv>
 #include <cmath>
-
-#include <algorithm>
 #include <limits>
 
 #include "base/text.h"

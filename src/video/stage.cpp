@@ -1,6 +1,5 @@
-#include <deque>
-
 #include <algorithm>
+#include <deque>
 
 #include "base/error.h"
 #include "base/parallel.h"
@@ -10,16 +9,6 @@
 #include "video/network.h"
 
 namespace camshaft::video {
-namespace {
-
-/// The GPU is named only if it is not the first, so that "auto" can still turn to the CPU.
-Options on_configured_gpu(Options options, const Config& config) {
-  if (config.gpu_id != 0 && (options.device == "auto" || options.device == "cuda"))
-    options.device = fmt::format("cuda:{}", config.gpu_id);
-  return options;
-}
-
-}  // namespace
 
 /// Batches are numbered as they start, and take the runner's slots in turn.
 struct Stage::State {
@@ -90,10 +79,8 @@ struct Stage::State {
   std::deque<size_t> submissions;  // For each that is not finished, the number of the batch after its last.
 };
 
-Stage::Stage(Config config, const Options& options) {
-  const Options chosen = on_configured_gpu(options, config);
-  state_ = std::make_unique<State>(std::move(config), chosen);
-}
+Stage::Stage(Config config, const Options& options)
+    : state_(std::make_unique<State>(std::move(config), options)) {}
 
 Stage::Stage(Stage&& other) noexcept = default;
 Stage& Stage::operator=(Stage&& other) noexcept = default;

@@ -7,12 +7,13 @@ import subprocess
 import numpy as np
 import pytest
 from onnx import helper
+from PIL import Image
 
 from support import CASES, PROGRAM, assert_mentions, port
 from video_support import HEIGHT, WIDTH, config, detect, mirror, picture, recital, tensor_of
 
 ROWS = [[1, 2, 11, 12, 0.9, 0], [20, 20, 40, 40, 0.5, 1], [5, 30, 15, 40, 0.3, 2]]
-LABELS = "car\nvélo;bicycle\n\nperson\n"
+LABELS = "# Classes\ncar  # Or a van\n#lorry\nvélo;bicycle\n\nperson\n"
 KEY_FILE = """# A comment
 [class-attrs-all]
 \tthreshold = 0.4 # Another
@@ -49,9 +50,9 @@ def refusal(camshaft, path):
 
 
 class TestFiles:
-    @pytest.mark.parametrize(("name", "text"), [("config.txt", KEY_FILE), ("config.yml", YAML)])
+    @pytest.mark.parametrize(("name", "text"), [("config.txt", KEY_FILE), ("config.YML", YAML)])
     @pytest.mark.parametrize(
-        ("encoding", "newline"), [("utf-8", "\n"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
+        ("encoding", "newline"), [("utf-8", "\r"), ("utf-8-sig", "\r\n"), ("utf-16", "\r\n")]
     )
     def test_as_editors_save_them(self, camshaft, name, text, encoding, newline):
         recital(camshaft, output=ROWS)
@@ -71,6 +72,34 @@ class TestFiles:
         recital(camshaft, output=ROWS)
         (camshaft.folder / "labels.txt").write_bytes(content)
         assert labels_found(camshaft, config(camshaft, "labelfile-path=labels.txt"))[0] == labels
+
+    def test_a_hash_may_be_part_of_a_label_or_of_a_quoted_name(self, camshaft):
+        recital(camshaft, output=ROWS)
+        (camshaft.folder / "set #2.txt").write_text("#\n#1\nplayer #7\n")
+        path = config(camshaft)
+        path.write_text(path.read_text() + 'labelfile-path = "set #2.txt" # "Quoted"\n')
+        assert labels_found(camshaft, path)[0] == ["#", "#1", "player #7"]
+
+    @pytest.mark.parametrize(
+        ("outputs", "text", "owner"),
+        [
+            ({"output": ROWS}, "num-detected-classes=3", "num-detected-classes"),
+            ({"kind": [0.1, 0.7, 0.2]}, "network-type=1", 'output "kind"'),
+        ],
+    )
+    def test_labels_that_are_not_as_many_as_the_classes_warn(self, camshaft, outputs, text, owner):
+        recital(camshaft, **outputs)
+        path = config(camshaft, f"labelfile-path=labels.txt {text}")
+        for content, count in [("name\na\nb\nc", "4 labels"), ("a,b,c", "1 label"), ("a\nb\nc", None)]:
+            (camshaft.folder / "labels.txt").write_text(content)
+            warning = f'line 3, key "labelfile-path": the file has {count} for the 3 classes of {owner}'
+            log = detect(camshaft, path)[1]
+            assert warning in log if count else "labelfile-path" not in log
+
+    def test_an_empty_label_file_warns(self, camshaft):
+        recital(camshaft, output=ROWS)
+        (camshaft.folder / "labels.txt").touch()
+        assert "holds no labels" in labels_found(camshaft, config(camshaft, "labelfile-path=labels.txt"))[1]
 
     def test_what_is_ignored_warns_and_suggests(self, camshaft):
         recital(camshaft, output=ROWS)
@@ -107,6 +136,7 @@ class TestFiles:
             ("process-mode=0", "1 (frames)"),
             ("symmetric-padding=yes", "0 or 1"),
             ("infer-dims=3x48x64", "channels;height;width"),
+            ("infer-dims=1;3;48;64", "channels;height;width"),
             ("infer-dims=3;64;48", "f32[n,3,48,64]"),
             ("offsets=1;2", "2 offsets for 3 channels"),
             ("model-color-format=2", "colour"),
@@ -117,6 +147,9 @@ class TestFiles:
             ("onnx-file=absent.onnx", "absent.onnx does not exist"),
             ("parse-bbox-func-name=ParseMine", "custom-lib-path"),
             ("layer-device-precision=conv", "layer:precision:device"),
+            ("layer-device-precision=conv:fp32:gpu", "matches no node"),
+            ("gpu-id=77", "GPU"),
+            ("onnx-file=picture.png", "not an ONNX model"),
         ],
     )
     def test_a_wrong_value_names_its_file_line_and_key(self, camshaft, line, fact):
@@ -136,7 +169,11 @@ class TestFiles:
             ("a.txt", "[property]\ntlt-encoded-model=a.etlt", ["no onnx-file", ".etlt"]),
             ("a.txt", "[property]\n[class-attrs-0]\nnms-iou-threshold=45", ["line 3", "from 0 to 1"]),
             ("a.txt", "\x08\x01\x00", ["not a text file"]),
-            ("a.yml", "property:\n  gpu-id: 0\n  batch-size: many", ['a.yml, line 3, key "batch-size"']),
+            (
+                "a.yml",
+                "\nproperty:\r\n\r\n  gpu-id: 0\r  batch-size: many",
+                ['a.yml, line 5, key "batch-size"'],
+            ),
             ("a.yml", "property:\n  gpu-id: 0\n   batch-size: 1", ["a.yml, line 3", "not valid YAML"]),
             ("a.yml", "property:\n  gpu-id:\n    a: 1", ['line 2, key "gpu-id"']),
             ("a.yml", "[property]\ngpu-id=0", ["a.yml, line", "key=value"]),
@@ -201,11 +238,39 @@ class TestEngines:
 
         cache = camshaft.folder / "cal.bin"
         ours = cache.read_text()
+        cache.unlink()
+        kept, log = start(camshaft, text)
+        assert_mentions(log, "reusing", "runs in int8")
+        assert "FP16" not in log
+        np.testing.assert_array_equal(kept, rounded)
+
         cache.write_text("TRT-8602-EntropyCalibration2\nx: 3d010204\ny: 3f010204\n")
         assert "holds other scales than" in start(camshaft, text)[1]
         cache.write_text(ours)
         convolution(camshaft, 2.0)
         assert_mentions(start(camshaft, text)[1], "was made for another model", "FP16 is used")
+
+    def test_calibration_takes_off_a_mean_picture(self, camshaft, monkeypatch):
+        """Without it, scales made for levels up to 55 would clip the values down to -200."""
+        convolution(camshaft)
+        monkeypatch.setenv("INT8_CALIB_IMG_PATH", "absent")
+        assert_mentions(
+            refusal(camshaft, config(camshaft, "network-mode=1")), "INT8_CALIB_IMG_PATH", "absent"
+        )
+        Image.fromarray(picture(camshaft) // 5).save(camshaft.folder / "picture.png")
+        Image.new("RGB", (WIDTH, HEIGHT), (200, 180, 160)).save(camshaft.folder / "mean.ppm")
+        exact, _ = start(camshaft, "mean-file=mean.ppm")
+        monkeypatch.setenv("INT8_CALIB_IMG_PATH", "picture.png")
+        rounded, log = start(camshaft, "mean-file=mean.ppm network-mode=1")
+        assert "runs in int8" in log
+        np.testing.assert_allclose(rounded, exact, rtol=0.02)
+
+    def test_tensorrts_engine_with_no_model_asks_for_the_model(self, camshaft):
+        (camshaft.folder / "trt.engine").write_bytes(b"ftrt" + bytes(100))
+        message = refusal(camshaft, config(camshaft, "model-engine-file=trt.engine"))
+        assert_mentions(
+            message, 'line 3, key "model-engine-file"', "TensorRT", "model.onnx, where onnx-file says"
+        )
 
     def test_without_a_name_it_takes_nvinfers_and_finds_it_again(self, camshaft):
         mirror(camshaft)

@@ -151,6 +151,22 @@ class TestDetectors:
         message = camshaft.error("detect", "--config", config(camshaft), "picture.png")
         assert_mentions(message, complaint, "parse-bbox-func-name")
 
+    def test_lists_of_other_names_are_deepstream_yolos_only_if_the_config_says_so(self, camshaft):
+        rows = random_rows(5)
+        recital(camshaft, boxes=centred(rows), scores=rows[:, 4], labels=rows[:, 5])
+        picture(camshaft)
+        assert '"labels"' in camshaft.error("detect", "--config", config(camshaft), "picture.png")
+        text = "parse-bbox-func-name=NvDsInferParseYolo cluster-mode=4 [class-attrs-all] threshold=0"
+        assert_same_boxes(boxes(camshaft, text), ranked(rows))
+
+    def test_a_pose_models_keypoints_are_not_taken_for_classes(self, camshaft):
+        rows = random_rows(20, classes=1)
+        recital(camshaft, output0=np.c_[centred(rows), rows[:, 4], rows[:, 2:5]].T)
+        picture(camshaft)
+        assert "num-detected-classes" in camshaft.error("detect", "--config", config(camshaft), "picture.png")
+        found = boxes(camshaft, "num-detected-classes=1 cluster-mode=4")
+        assert_same_boxes(found, ranked(rows[rows[:, 4] >= 0.2]))
+
 
 class TestClustering:
     # Four boxes on one object, two on another, and one alone.
