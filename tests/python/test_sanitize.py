@@ -8,6 +8,7 @@ import onnxruntime
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
+from flow_cases import branches, model_of, squeeze_if_one
 from package_support import parse
 from random_graphs.case import random_case
 from support import DIGITS, assert_mentions, port
@@ -108,6 +109,23 @@ class TestFolding:
         assert shapes(clean.graph.input) == {"x": [3, 6], "shift": [3, 4]}
         assert shapes(clean.graph.output) == {"y": [3, 2, 2]}
 
+    def test_a_range_leaves_its_axis_open(self, camshaft):
+        path = save(camshaft, "g (float[n, k] x) => (float[n, k] y) { y = Neg(x) }")
+        assert shapes(sanitized(camshaft, path, "--shape", "x=1..2..8x6").graph.output) == {"y": ["n", 6]}
+
+    def test_an_input_that_is_an_output_too(self, camshaft):
+        path = save(camshaft, "g (float[n] x) => (float[n] x, float[n] y) { y = Neg(x) }")
+        clean = sanitized(camshaft, path, "--shape", "x=3")
+        assert (shapes(clean.graph.input), shapes(clean.graph.output)) == ({"x": [3]}, {"x": [3], "y": [3]})
+        clean = sanitized(camshaft, save(camshaft, EXPORTED), "--from", "p", "--to", "p")
+        assert shapes(clean.graph.input) == shapes(clean.graph.output) == {"p": ["batch", 4]}
+
+    def test_sizes_from_tracing_give_way_to_those_that_are_fixed(self, camshaft):
+        model = parse(EXPORTED)
+        model.graph.value_info.extend([port("p", [1, 4]), port("s", ["batch", 4]), port("wt", [6, 4])])
+        clean = sanitized(camshaft, save(camshaft, model), "--shape", "x=3x6", feed=FEED)
+        assert shapes(clean.graph.value_info) == {"p": [3, 4], "s": [3, 4]}
+
     def test_it_says_what_it_did(self, camshaft):
         said = camshaft("sanitize", save(camshaft, EXPORTED), "-o", "clean.onnx").stdout
         assert_mentions(said, "6 of 9 nodes", "2 folded", "1 dropped", "f32[batch,2,2]")
@@ -170,6 +188,42 @@ class TestFolding:
 
     def test_an_engine_gives_up_its_model(self, camshaft, digits_engine):
         assert operators(sanitized(camshaft, digits_engine)) == operators(onnx.load(DIGITS / "model.onnx"))
+
+
+class TestBranchesThatAreRuledOut:
+    @pytest.mark.parametrize(("size", "taken", "left"), [(1, "Squeeze", [2]), (3, "Identity", [2, 3])])
+    def test_pytorch_s_squeeze(self, camshaft, size, taken, left):
+        """With a size of 3, the other branch would keep ONNX Runtime from loading the model."""
+        model = model_of("(float[2, n] x) => (float[] y)", f"{squeeze_if_one('x', 's', 1)}  y = Neg(s)")
+        path = save(camshaft, model)
+        clean = sanitized(camshaft, path, "--shape", f"x=2x{size}", feed={"x": numbers(2, size)})
+        assert (operators(clean), shapes(clean.graph.output)) == ([taken, "Neg"], {"y": left})
+
+    def test_names_that_only_their_scopes_kept_apart(self, camshaft):
+        inner = """<then_branch = c () => (float[2] v) <float[2] w = {3, 5}> { [twin] a = Mul(u, w)  v = Neg(a) },
+            else_branch = d () => (float[2] v) { v = Exp(u) }>"""
+        graph = f"""g (float[2] x, bool flag) => (float[2] y) <bool yes = {{1}}, bool no = {{0}}> {{
+            a0 = If(yes) {branches(f"[twin] u = Sin(x)  t = If(yes) {inner}", "e = Cos(x)", "float[2]")}
+            a1 = If(no) {branches("t = Abs(a0)", f"[twin] u = Cos(a0)  e = If(flag) {inner}", "float[2]")}
+            [twin] a = Add(a0, a1)
+            y = Neg(a)
+        }}"""
+        path = save(camshaft, graph)
+        for flag in (True, False):
+            clean = sanitized(camshaft, path, feed={"x": numbers(2), "flag": np.array(flag)})
+        assert operators(clean) == ["Sin", "Mul", "Neg", "Cos", "If", "Add", "Neg"]
+        said = camshaft("sanitize", path, "-o", "clean.onnx").stdout
+        assert_mentions(said, "7 of 10 nodes", "3 folded", "0 dropped")
+        assert operators(sanitized(camshaft, path, "--no-fold")) == ["If", "If", "Add", "Neg"]
+
+    def test_one_tensor_for_two_outputs(self, camshaft):
+        graph = """g (float[2] x) => (float[2] y, float[2] z) <bool yes = {1}> {
+            y, z = If(yes) <then_branch = a () => (float[2] t, float[2] t) { t = Sin(x) },
+                else_branch = b () => (float[2] e, float[2] f) { e = Cos(x)  f = Neg(x) }>
+        }"""
+        assert operators(sanitized(camshaft, save(camshaft, graph))) == ["Sin", "Identity"]
+        x = numbers(2)
+        np.testing.assert_allclose(results(camshaft.folder / "clean.onnx", {"x": x}), [np.sin(x)] * 2, 1e-6)
 
 
 class TestSubgraphsAndExternalData:
@@ -255,6 +309,7 @@ class TestCutting:
             (["--to", "q"], ['no tensor named "q"']),
             (["--to", "relu"], ["that is a node", '"r"']),
             (["--from", "r", "--to", "p"], ['no output depends on tensor "r"']),
+            (["--from", "p", "--from", "r"], ['no output depends on tensor "p"']),
             (["--shape", "x=3x7"], ["fixes axis 1 at 6"]),
             (["--shape", "r=3x4"], ["no such input"]),
         ],
@@ -264,6 +319,10 @@ class TestCutting:
             camshaft.error("sanitize", save(camshaft, EXPORTED), "-o", "no.onnx", *options), *facts
         )
         assert not (camshaft.folder / "no.onnx").exists()
+
+    def test_a_broken_model_is_named(self, camshaft):
+        path = save(camshaft, "g (float[2] x) => (float[2] y) { y = Add(x, absent) }")
+        assert_mentions(camshaft.error("sanitize", path, "-o", "no.onnx"), "model.onnx", '"absent"')
 
 
 @pytest.mark.parametrize("seed", range(int(os.environ.get("CAMSHAFT_RANDOM_GRAPHS", "12"))))

@@ -5,6 +5,7 @@
 
 #include "base/error.h"
 #include "engine/engine_file.h"
+#include "onnx/edit/branches.h"
 #include "onnx/edit/declarations.h"
 #include "onnx/edit/editor.h"
 #include "onnx/edit/writer.h"
@@ -129,6 +130,11 @@ class Sanitizer {
 
   onnx::Source run(Sanitized& report) && {
     const GraphProto graph = main_graph_of(source_);
+    try {
+      onnx::live_nodes(graph);
+    } catch (Error& error) {
+      throw error.within(source_.name);
+    }
     report.nodes_before = graph.nodes.size();
     for (const auto* names : {&surgery_.from, &surgery_.to}) {
       for (const std::string& name : *names) require_tensor(graph, name);
@@ -137,20 +143,28 @@ class Sanitizer {
                                      .outputs = as_declared(surgery_.to),
                                      .drops_unread_inputs = !surgery_.to.empty()});
     if (!surgery_.from.empty()) begin_later();
+    if (surgery_.folds_constants) take_known_branches(report);
+    const bool fixes_sizes = !own_shapes_.empty() || !cut_shapes_.empty();
     // With nothing to find out, even a model that cannot be lowered loses its dead nodes.
-    if (surgery_.folds_constants || !surgery_.to.empty() || !own_shapes_.empty() || !cut_shapes_.empty())
-      report.folded = fold_and_declare_outputs();
+    if (surgery_.folds_constants || !surgery_.to.empty() || fixes_sizes)
+      report.folded += fold_and_declare_outputs();
+    if (fixes_sizes) restate_descriptions();
     return std::move(source_);
   }
 
  private:
-  void begin_later() {
+  void require_beginnings() const {
     const GraphProto graph = main_graph_of(source_);
     for (const std::string& name : surgery_.from) {
       if (!has_tensor(graph, name))
         throw argument_error("no output depends on tensor {}, so the model cannot begin there",
                              in_quotes(name));
     }
+  }
+
+  void begin_later() {
+    require_beginnings();
+    const GraphProto graph = main_graph_of(source_);
     const onnx::Source before = onnx::edited(source_, {.outputs = as_declared(surgery_.from)});
     const GraphProto upstream = main_graph_of(before);
     const onnx::Survey survey = onnx::survey(before, reporter_, plugins_);
@@ -168,6 +182,37 @@ class Sanitizer {
     }
     for (const ValueInfo& input : inputs) require_type(input, "input");
     source_ = onnx::edited(source_, {.inputs = inputs, .drops_unread_inputs = true});
+    require_beginnings();  // One may have led only to another.
+  }
+
+  /// Each round brings the next level of branches into the main graph.
+  void take_known_branches(Sanitized& report) {
+    for (GraphProto graph = main_graph_of(source_); std::ranges::any_of(graph.nodes, onnx::is_if);) {
+      const onnx::Conditions known =
+          onnx::known_conditions(graph, onnx::survey(source_, reporter_, plugins_));
+      if (known.empty()) return;
+      const onnx::Source taken = onnx::with_branches_taken(source_, known);
+      report.folded += known.size();
+      report.nodes_before += main_graph_of(taken).nodes.size() + known.size() - graph.nodes.size();
+      source_ = onnx::edited(taken, {});
+      graph = main_graph_of(source_);
+    }
+  }
+
+  /// A `value_info` may still have the sizes that the model was traced with, which runtimes would refuse.
+  void restate_descriptions() {
+    onnx::Edits showing;
+    for (const std::string_view name : onnx::described_tensors(source_)) showing.outputs.push_back({name});
+    if (showing.outputs.empty()) return;
+    const onnx::Source shown = onnx::edited(source_, showing);
+    const GraphProto graph = main_graph_of(shown);
+    const onnx::Survey survey = onnx::survey(shown, reporter_, plugins_);
+    onnx::Edits edits;
+    for (size_t port = 0; port < graph.outputs.size(); ++port) {
+      if (const auto completed = onnx::completed_output(port, graph, survey))
+        edits.descriptions.push_back(*completed);
+    }
+    source_ = onnx::edited(source_, edits);
   }
 
   /// Gives the number of nodes that it folded.

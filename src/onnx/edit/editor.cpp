@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "onnx/edit/encoding.h"
+#include "onnx/edit/fields.h"
 #include "onnx/node_order.h"
 #include "onnx/wire.h"
 
@@ -12,30 +13,10 @@ namespace camshaft::onnx {
 namespace {
 
 using NameSet = std::unordered_set<std::string_view>;
-
-// Field numbers of onnx.proto.
-enum ModelField : uint8_t { ir_version_field = 1, graph_field = 7 };
-enum GraphField : uint8_t {
-  node_field = 1,
-  initializer_field = 5,
-  input_field = 11,
-  output_field = 12,
-  value_info_field = 13,
-  sparse_initializer_field = 15,
-};
-enum NodeField : uint8_t { node_output_field = 2, node_name_field = 3 };
-enum ValueInfoField : uint8_t { value_name_field = 1, value_type_field = 2 };
+using Declarations = std::unordered_map<std::string_view, std::string_view>;
 
 /// Before it, each initializer had to be an input too.
 constexpr int64_t first_ir_with_constants = 4;
-
-std::string_view last_field(std::string_view message, uint32_t number) {
-  std::string_view found;
-  each_field(message, [&](const Field& field) {
-    if (field.number() == number) found = field.bytes();
-  });
-  return found;
-}
 
 template <class Named>
 NameSet names_of(const std::vector<Named>& items) {
@@ -51,6 +32,8 @@ class GraphEditor {
               std::vector<ExternalFile>& files)
       : former_(graph), edits_(edits), files_(files), supplied_(names_of(edits.inputs)) {
     each_whole_field(message, [&](const Field& field, std::string_view whole) { take(field, whole); });
+    declared_.insert(given_.begin(), given_.end());
+    given_.insert(declared_.begin(), declared_.end());
     for (const auto& [name, tensor] : edits.constants) supplied_.insert(name);
     find_what_stays();
   }
@@ -59,8 +42,10 @@ class GraphEditor {
     for (const size_t index : order_) result_.bytes(node_field, node(index));
     add_initializers();
     add_inputs();
-    for (const ValueInfo& output : outputs())
-      result_.bytes(output_field, declaration(edits_.outputs.empty() ? ValueInfo{output.name} : output));
+    for (const ValueInfo& output : outputs()) {
+      result_.bytes(output_field,
+                    declaration(edits_.outputs.empty() ? ValueInfo{output.name} : output, declared_));
+    }
     add_value_infos();
     return std::move(result_).str();
   }
@@ -75,7 +60,7 @@ class GraphEditor {
         value_infos_.push_back(field.bytes());
         declared_.emplace(last_field(field.bytes(), value_name_field), field.bytes());
         break;
-      case input_field:
+      case input_field: given_[last_field(field.bytes(), value_name_field)] = field.bytes(); break;
       case output_field: declared_[last_field(field.bytes(), value_name_field)] = field.bytes(); break;
       default: result_.verbatim(whole);
     }
@@ -156,23 +141,26 @@ class GraphEditor {
     }
     for (const ValueInfo& input : inputs) {
       if (read_.contains(input.name) || !edits_.drops_unread_inputs)
-        result_.bytes(input_field, declaration(input));
+        result_.bytes(input_field, declaration(input, given_));
     }
   }
 
   void add_value_infos() {
     const NameSet results = names_of(outputs());
+    std::unordered_map<std::string_view, const ValueInfo*> restated;
+    for (const ValueInfo& info : edits_.descriptions) restated.emplace(info.name, &info);
     for (const std::string_view message : value_infos_) {
       const std::string_view name = last_field(message, value_name_field);
-      if (read_.contains(name) && !supplied_.contains(name) && !results.contains(name))
-        result_.bytes(value_info_field, message);
+      if (!read_.contains(name) || supplied_.contains(name) || results.contains(name)) continue;
+      result_.bytes(value_info_field,
+                    restated.contains(name) ? declaration(*restated[name], declared_) : message);
     }
   }
 
-  [[nodiscard]] std::string declaration(const ValueInfo& info) const {
-    const auto found = declared_.find(info.name);
-    std::string message = found != declared_.end() ? std::string(found->second)
-                                                   : Encoded().bytes(value_name_field, info.name).str();
+  static std::string declaration(const ValueInfo& info, const Declarations& former) {
+    const auto found = former.find(info.name);
+    std::string message = found != former.end() ? std::string(found->second)
+                                                : Encoded().bytes(value_name_field, info.name).str();
     if (info.element_type == 0) return message;
     return without_fields(message, {value_type_field}).bytes(value_type_field, encode_type(info)).str();
   }
@@ -185,7 +173,9 @@ class GraphEditor {
   std::vector<std::string_view> nodes_;
   std::vector<std::string_view> initializers_;  // As whole fields, since they are of two kinds.
   std::vector<std::string_view> value_infos_;
-  std::unordered_map<std::string_view, std::string_view> declared_;
+  // These differ only for an input that is an output too.
+  Declarations given_;
+  Declarations declared_;
 
   NameSet supplied_;  // By the edits.
   NameSet made_;      // By any of the former nodes.
@@ -195,6 +185,14 @@ class GraphEditor {
 };
 
 }  // namespace
+
+std::vector<std::string_view> described_tensors(const Source& source) {
+  std::vector<std::string_view> names;
+  each_field(last_field(source.model.text(), graph_field), [&](const Field& field) {
+    if (field.number() == value_info_field) names.push_back(last_field(field.bytes(), value_name_field));
+  });
+  return names;
+}
 
 Source edited(const Source& source, const Edits& edits) {
   const std::string_view bytes = source.model.text();

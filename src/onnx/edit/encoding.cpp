@@ -57,6 +57,14 @@ void each_whole_field(std::string_view message,
   }
 }
 
+std::string_view last_field(std::string_view message, uint32_t number) {
+  std::string_view found;
+  each_field(message, [&](const Field& field) {
+    if (field.number() == number) found = field.bytes();
+  });
+  return found;
+}
+
 Encoded without_fields(std::string_view message, std::initializer_list<uint32_t> numbers) {
   Encoded rest;
   each_whole_field(message, [&](const Field& field, std::string_view whole) {

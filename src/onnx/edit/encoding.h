@@ -31,6 +31,8 @@ class Field;
 /// Calls `visit` with each field, and with all of that field's bytes.
 void each_whole_field(std::string_view message,
                       const std::function<void(const Field&, std::string_view whole)>& visit);
+/// The content of a string or a nested message, which is empty if there is none.
+std::string_view last_field(std::string_view message, uint32_t number);
 Encoded without_fields(std::string_view message, std::initializer_list<uint32_t> numbers);
 /// Takes the bytes over.
 Blob blob_of(std::string bytes);
