@@ -35,6 +35,8 @@ def test_a_module_or_a_program_may_be_named(tmp_path, monkeypatch):
     monkeypatch.setattr(os, "execve", lambda program, words, environment: commands.append(words))
     monkeypatch.setenv("PATH", str(tmp_path))
     (tmp_path / "tool").touch(0o755)
+    (tmp_path / "project/tool").mkdir(parents=True)
+    monkeypatch.chdir(tmp_path / "project")
     main(["-m", "job", "a"])
     main(["tool", "b"])
     assert commands == [[sys.executable, "-m", "job", "a"], [str(tmp_path / "tool"), "b"]]

@@ -1,4 +1,4 @@
-"""Keeps Ultralytics off the network and out of the user's settings, before anything imports it."""
+"""Keeps Ultralytics off the network, and the tests out of the user's settings and cache."""
 
 import os
 import shutil
@@ -12,6 +12,7 @@ import camshaft.tensorrt
 
 SETTINGS = tempfile.TemporaryDirectory()
 os.environ.update(YOLO_AUTOINSTALL="false", YOLO_OFFLINE="true", YOLO_CONFIG_DIR=SETTINGS.name)
+os.environ["CAMSHAFT_CACHE"] = str(Path(SETTINGS.name, "camshaft"))
 camshaft.tensorrt.install()
 
 

@@ -13,7 +13,8 @@ from pathlib import Path
 
 
 def _command_for(words: list[str]) -> list[str]:
-    if words[0].startswith("-") or Path(words[0]).exists():
+    # A folder that Python cannot run, such as a project called yolo, must not hide the program.
+    if words[0].startswith("-") or Path(words[0]).is_file() or Path(words[0], "__main__.py").is_file():
         return [sys.executable, *words]
     # An environment that is not activated has its programs too.
     folders = os.pathsep.join([sysconfig.get_path("scripts"), *os.get_exec_path()])
