@@ -108,7 +108,8 @@ constexpr auto shape_flags = std::to_array<Flag>({
     {"maxShapes", "NAME:1x3x224x224,...", "The greatest sizes", store_bound<&Profile::most>, repeats},
     {"shapes", "NAME:1x3x224x224,...", "The sizes to run and, without those three, to build",
      store<&S::shapes, parse_named_shapes>},
-    {"profile", "N", "The profile that the next shapes belong to", store_count<&S::last_profile, 0>, repeats},
+    {"profile", "N", "The profile that the next shapes belong to",
+     store_count<&S::last_profile, 0, most_profiles - 1>, repeats},
     {"useProfile", "N", "The profile whose --optShapes run (0)", store_count<&S::used_profile, 0>},
 });
 
@@ -190,6 +191,7 @@ constexpr auto ignored_flags = std::to_array<Flag>({
     {"workspace", "", scratch_is_planned},
     {"memPoolSize", "POOL:SIZE,...", scratch_is_planned, only_check<check_pool_sizes>},
     {"explicitBatch", "", batch_is_explicit},
+    {"explicitPrecision", "", "a model's own quantisation needs no flag"},
     {"batch maxBatch", "1", batch_is_explicit, only_check<check_implicit_batch>},
     {"builderOptimizationLevel", "0..5", tuner_decides, only_check<check_level>},
     {"tacticSources preview", "+A,-B", tuner_decides, only_check<check_signed_list>},

@@ -11,6 +11,8 @@
 
 namespace camshaft::camexec {
 
+constexpr int64_t most_profiles = 1024;
+
 /// One optimisation profile.
 struct Profile {
   NamedShapes least;

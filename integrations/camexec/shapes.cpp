@@ -11,8 +11,19 @@ namespace {
 using cli::bad_argument;
 using cli::in_quotes;
 
-/// With an input's name after it, the key in an engine's metadata for that input's --optShapes.
-std::string profile_key(int64_t profile) { return fmt::format("camexec.optShapes.{}.", profile); }
+// camshaft.tensorrt reads and writes the same keys in an engine's metadata: see docs/engine-file.md.
+constexpr const char* count_key = "tensorrt.profiles";
+
+std::string range_key(int64_t profile, bool is_values, std::string_view input) {
+  return fmt::format("{}.{}.{}.{}", count_key, profile, is_values ? "values" : "shape", input);
+}
+
+std::optional<Shape> stored_usual(const Engine& engine, const std::string& key) {
+  const auto stored = engine.metadata().find(key);
+  if (stored == engine.metadata().end()) return std::nullopt;
+  const std::vector<std::string_view> bounds = cli::split(stored->second, ',');
+  return cli::at_place(key, [&] { return parse_shape(bounds[bounds.size() / 2]); });
+}
 
 /// A bound that is missing copies the nearest one that is given.
 std::optional<ShapeRange> range_in(const Profile& profile, std::string_view input) {
@@ -88,23 +99,31 @@ void check_shape_names(const Settings& settings, std::span<const Port> inputs) {
 
 void set_shapes(Options& options, const Settings& settings, std::span<const Port> inputs) {
   check_shape_names(settings, inputs);
+  const int64_t count = settings.profiles.empty() ? 1 : settings.profiles.rbegin()->first + 1;
+  if (count > 1) options.metadata[count_key] = fmt::to_string(count);
   for (const Port& input : inputs) {
     const std::map<int64_t, ShapeRange> ranges = ranges_of(input, settings);
     if (ranges.empty()) set_open_axes_to_one(options, input);
     for (const auto& [number, range] : ranges) {
-      const bool is_values = is_shape_tensor(input, range.usual);
-      if (is_values || number > 0) options.metadata[profile_key(number) + input.name] = text_of(range.usual);
-      if (is_values) continue;
       check_order(range, input.name);
-      widen(options.shapes.try_emplace(input.name, range).first->second, range, input.name);
+      const bool is_values = is_shape_tensor(input, range.usual);
+      // For an int64[1], "1" may only repeat the shape, and then scripts bind it on the device.
+      const bool may_be_shape = range.least == input.usual_shape() && range.most == range.least;
+      if (is_values || count > 1) {
+        options.metadata[range_key(number, is_values && !may_be_shape, input.name)] =
+            fmt::format("{},{},{}", text_of(range.least), text_of(range.usual), text_of(range.most));
+      }
+      if (!is_values) widen(options.shapes.try_emplace(input.name, range).first->second, range, input.name);
     }
   }
 }
 
 void check_used_profile(const Engine& engine, const Settings& settings) {
-  const std::string key = profile_key(settings.used_profile);
-  const auto is_of_profile = [&](const auto& entry) { return entry.first.starts_with(key); };
-  if (settings.used_profile == 0 || std::ranges::any_of(engine.metadata(), is_of_profile)) return;
+  if (settings.used_profile == 0) return;
+  const auto count = engine.metadata().find(count_key);
+  const auto parse_count = [&] { return parse_integer(count->second, 1, most_profiles); };
+  if (count != engine.metadata().end() && settings.used_profile < cli::at_place(count_key, parse_count))
+    return;
   throw bad_argument("the engine has no profile {}", settings.used_profile)
       .within("--useProfile")
       .hint("give the sizes to run with --shapes");
@@ -115,8 +134,9 @@ std::optional<Shape> shape_to_run(const Port& input, const Engine& engine, const
   const std::map<int64_t, ShapeRange> ranges = ranges_of(input, settings);
   if (const auto given = ranges.find(settings.used_profile); given != ranges.end())
     return given->second.usual;
-  const auto stored = engine.metadata().find(profile_key(settings.used_profile) + input.name);
-  return stored != engine.metadata().end() ? std::optional(parse_shape(stored->second)) : std::nullopt;
+  const std::optional<Shape> values =
+      stored_usual(engine, range_key(settings.used_profile, true, input.name));
+  return values ? values : stored_usual(engine, range_key(settings.used_profile, false, input.name));
 }
 
 }  // namespace camshaft::camexec

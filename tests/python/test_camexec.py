@@ -11,6 +11,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from onnx import helper, numpy_helper
 
+import camshaft.tensorrt as trt
 from calibration_support import foreign, samples, save_model
 from camexec_support import (
     CAMEXEC,
@@ -22,6 +23,7 @@ from camexec_support import (
 )
 from package_support import HAS_GPU, ON_STANDIN, parse
 from support import ROOT, assert_mentions, port, random_array
+from tensorrt_support import Log, Workshop
 from test_plugins import compile_probe, twice
 
 MODEL = "--onnx=model.onnx"
@@ -189,7 +191,7 @@ class TestCommandLine:
             --maxBatch=1 --minTiming=1 --avgTiming=8 --heuristic --builderOptimizationLevel=5 --vc --int4
             --maxAuxStreams=2 --hardwareCompatibilityLevel=ampere+ --tacticSources=+CUBLAS,-CUDNN --directIO
             --preview=+a,-b --sparsity=enable --timingCacheFile=timing.cache --useSpinWait --noCudaGraph
-            --optShapesCalib=x:1x3"""
+            --optShapesCalib=x:1x3 --explicitPrecision"""
         flags = line.split()
         warnings = camexec(MODEL, *flags).log["W"]
         for name in (flag.split("=")[0] for flag in flags):
@@ -258,6 +260,34 @@ class TestShapes:
         camexec(MODEL, "--shapes=size:4x5,x:scalar", "--saveEngine=e", "--skipInference")
         camexec("--loadEngine=e", "--exportOutput=o.json")
         assert camexec.outputs()["y"].shape == (4, 5)
+
+
+class TestSharedWithTensorRtScripts:
+    @staticmethod
+    def engine(camexec, *flags):
+        camexec(MODEL, "--saveEngine=e", "--skipInference", *flags)
+        return trt.Runtime(Log()).deserialize_cuda_engine((camexec.folder / "e").read_bytes())
+
+    def test_a_script_finds_each_profile(self, camexec):
+        second = "--profile=1", "--minShapes=x:3x3", "--optShapes=x:7x3", "--maxShapes=x:9x3"
+        engine = self.engine(camexec, "--optShapes=x:2x3", *second)
+        bounds = [engine.get_tensor_profile_shape("x", k) for k in range(engine.num_optimization_profiles)]
+        assert bounds == [[(2, 3)] * 3, [(3, 3), (7, 3), (9, 3)]]
+
+    def test_a_script_finds_the_shape_inputs(self, camexec):
+        use(camexec, "f (int64[1] x, int64[2] size) => (int64[a, b] y) { y = Expand(x, size) }")
+        engine = self.engine(camexec, "--optShapes=size:4x5,x:1", "--maxShapes=size:8x5")
+        assert engine.get_tensor_profile_values(0, "size") == [[4, 5], [4, 5], [8, 5]]
+        assert [engine.get_tensor_location(name).name for name in engine] == ["DEVICE", "HOST", "DEVICE"]
+
+    def test_a_script_s_profiles_run(self, camexec):
+        shop = Workshop("f (float[n, 1] x, int64[2] size) => (float[a, b] y) { y = Expand(x, size) }")
+        for rows in (2, 7):
+            shop.add_profile(x=[(1, 1), (rows, 1), (9, 1)]).set_shape_input("size", *[(rows, 5)] * 3)
+        (camexec.folder / "e").write_bytes(shop.plan())
+        camexec("--loadEngine=e", "--useProfile=1", "--exportOutput=o.json")
+        assert camexec.outputs()["y"].shape == (7, 5)
+        assert "no profile 2" in camexec.error("--loadEngine=e", "--useProfile=2")
 
 
 class TestPrecisions:

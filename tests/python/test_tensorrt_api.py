@@ -170,6 +170,10 @@ class TestRunning:
         assert context.execute_v2([0] * 4 + buffers)
         assert_array_equal(buffers[2].read(), X + B)
 
+    def test_an_output_s_profile_shapes_are_room_enough_for_it(self, affine):
+        assert affine[0].get_tensor_profile_shape("z", 0) == list(ROWS)
+        assert Workshop(FIND).engine().get_tensor_profile_shape("places", 0)[2] == (1, -1)
+
     def test_an_allocator_gets_an_output_whose_size_rests_on_the_data(self):
         class Allocator(trt.IOutputAllocator):
             def reallocate_output(self, tensor_name, memory, size, alignment):
@@ -248,6 +252,12 @@ class TestEngines:
         ]:
             assert trt.Runtime(log).deserialize_cuda_engine(content) is None
             assert_mentions(log.take_errors(), fact)
+
+    @pytest.mark.parametrize(("key", "value"), [("", "9999999999"), ("", "two"), (".0.shape.x", "2x3")])
+    def test_metadata_that_only_looks_like_profiles_is_refused(self, key, value):
+        model = parse(CHAIN)
+        onnx.helper.set_model_props(model, {f"tensorrt.profiles{key}": value})
+        assert_mentions(Workshop(model.SerializeToString()).refusal(), "metadata", "tensorrt.profiles")
 
     @pytest.mark.parametrize(
         ("flags", "network_flags", "asked"),
@@ -337,6 +347,14 @@ class TestNetworks:
         assert list(outputs) == ["middle", "copy"]
         assert_array_equal(outputs["middle"], -np.floor(X).astype(np.float16), strict=True)
         assert_array_equal(outputs["copy"], -np.floor(X), strict=True)
+
+    @pytest.mark.parametrize("dtype", [trt.int8, trt.fp8])
+    @pytest.mark.parametrize("side", ["get_input", "get_output"])
+    def test_a_type_that_needs_a_scale_is_refused(self, side, dtype):
+        shop = Workshop(CHAIN)
+        tensor = getattr(shop.network, side)(0)
+        tensor.dtype, tensor.dynamic_range = dtype, (-1, 1)
+        assert_mentions(shop.refusal(), f'"{tensor.name}"', str(dtype), "needs a scale")
 
     def test_a_retyped_input_reaches_subgraphs(self):
         shop = Workshop("""pick (bool flag, float[3] x) => (float[3] y) {

@@ -105,8 +105,10 @@ class ICudaEngine(Scoped):
         return bool(self._profiles[0].get_shape_input(self._port(name).name))
 
     def get_tensor_profile_shape(self, name: str | int, profile_index: int) -> list[Dims]:
-        """Min, opt and max. Where no profile bounds the tensor, all are the shape that was tuned for."""
+        """Min, opt and max. Where no profile bounds an input, all are the shape that was tuned for."""
         port = self._port(name)
+        if not self.binding_is_input(name) and -1 in self.get_tensor_shape(name):
+            return self._bounds_of_output(name, profile_index)
         return self._profiles[profile_index].get_shape(port.name) or [
             Dims(port.usual_shape) for _ in range(3)
         ]
@@ -154,6 +156,17 @@ class ICudaEngine(Scoped):
 
     def __getitem__(self, key: str | int) -> str | int:
         return self.get_binding_index(key) if isinstance(key, str) else self._port(key).name
+
+    def _bounds_of_output(self, name: str | int, profile_index: int) -> list[Dims]:
+        """Its shapes at the inputs' bounds. Scripts size their buffers by the last."""
+        context = IExecutionContext(self)
+        context.active_optimization_profile = profile_index
+        shapes = []
+        for bound in range(3):
+            for port in range(self._input_count):
+                context.set_binding_shape(port, self.get_tensor_profile_shape(port, profile_index)[bound])
+            shapes.append(context.get_tensor_shape(name))
+        return shapes
 
     def _number(self, binding: str | int) -> int:
         index = self.get_binding_index(binding) if isinstance(binding, str) else binding

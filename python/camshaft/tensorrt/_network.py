@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import TypeVar
 
 from .. import _core
+from .._errors import ArgumentError
 from .._records import Port
 from ._basics import Dims, Scoped
 from ._editing import PortEdit, edited
@@ -80,6 +81,11 @@ class ITensor(Scoped):
         self.dynamic_range = None
 
     def _edit(self) -> PortEdit:
+        if self._dtype in (DataType.INT8, DataType.FP8):  # TensorRT would scale it, and a cast does not.
+            raise ArgumentError(
+                f'"{self.name}" cannot be bound as {self._dtype}, which needs a scale\n'
+                "  hint: keep its type, or put a QuantizeLinear or DequantizeLinear there in the model"
+            )
         return PortEdit(self._onnx_name, self.name, self._dtype and ONNX_NUMBERS[self._dtype], self._shape)
 
 

@@ -1,15 +1,17 @@
 """Optimisation profiles, and how an engine keeps them."""
 
-import json
 from collections.abc import Iterable, Mapping, Sequence
 
 from .. import _core
 from .._engine import Engine
-from .._errors import ArgumentError
+from .._errors import ArgumentError, ModelError
 from .._options import Shape
 from ._basics import Dims, Scoped
 
-_METADATA_KEY = "tensorrt.profiles"
+_MOST_PROFILES = 1024
+# camexec reads and writes the same keys: see docs/engine-file.md.
+_COUNT_KEY = "tensorrt.profiles"
+_RANGE_KEY = "tensorrt.profiles.{}.{}.{}"
 
 
 def _checked_range(name: str, *bounds: Iterable[int]) -> list[Dims]:
@@ -67,18 +69,36 @@ def shapes_covering(profiles: Sequence[IOptimizationProfile]) -> dict[str, Shape
 
 def metadata_for(profiles: Sequence[IOptimizationProfile]) -> Mapping[str, str]:
     """What the engine's own ranges do not say."""
-    if len(profiles) < 2 and not any(profile._values for profile in profiles):
-        return {}
-    return {_METADATA_KEY: json.dumps([(each._shapes, each._values) for each in profiles], default=list)}
+    has_several = len(profiles) > 1
+    metadata = {_COUNT_KEY: str(len(profiles))} if has_several else {}
+    for number, profile in enumerate(profiles):
+        for kind, ranges in (("shape", profile._shapes if has_several else {}), ("values", profile._values)):
+            for name, bounds in ranges.items():
+                texts = ("x".join(map(str, bound)) or "scalar" for bound in bounds)
+                metadata[_RANGE_KEY.format(number, kind, name)] = ",".join(texts)
+    return metadata
 
 
 def profiles_of(engine: Engine) -> list[IOptimizationProfile]:
-    stored = engine.metadata.get(_METADATA_KEY)
-    profiles = []
-    for shapes, values in json.loads(stored) if stored else [(_core.shape_ranges(engine._native), {})]:
-        profiles.append(profile := IOptimizationProfile())
-        for name, bounds in shapes.items():
-            profile.set_shape(name, *bounds)
-        for name, bounds in values.items():
-            profile.set_shape_input(name, *bounds)
-    return profiles
+    try:
+        count = int(engine.metadata.get(_COUNT_KEY, 1))
+        if not 1 <= count <= _MOST_PROFILES:
+            raise ValueError(f"there are said to be {count}")
+        return [_profile_of(engine, number) for number in range(count)]
+    except (ValueError, TypeError, RuntimeError) as error:
+        raise ModelError(
+            f"the engine's metadata does not describe profiles: {error}\n"
+            f"  hint: remove the keys that begin with {_COUNT_KEY} from the model, and build it again"
+        ) from None
+
+
+def _profile_of(engine: Engine, number: int) -> IOptimizationProfile:
+    profile = IOptimizationProfile()
+    for name, bounds in _core.shape_ranges(engine._native).items():
+        profile.set_shape(name, *bounds)
+    for port in engine.inputs:
+        for kind, keep in (("shape", profile.set_shape), ("values", profile.set_shape_input)):
+            if stored := engine.metadata.get(_RANGE_KEY.format(number, kind, port.name)):
+                texts = stored.split(",")
+                keep(port.name, *([] if text == "scalar" else map(int, text.split("x")) for text in texts))
+    return profile
