@@ -13,6 +13,8 @@
 
 namespace camshaft {
 
+constexpr bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
+
 /// IEEE binary16, for storage only.
 struct Half {
   uint16_t bits = 0;

@@ -5,6 +5,7 @@
 #include "base/numeric.h"
 #include "cuda/emitter.h"
 #include "cuda/narrowing.h"
+#include "ir/queries.h"
 #include "ops/matmul.h"
 
 namespace camshaft::cuda {
@@ -13,9 +14,55 @@ namespace {
 /// More would crowd out the sums.
 constexpr size_t most_tables = 4;
 
+int column_axis_of(const Problem& problem) {
+  return problem.op.is<ops::MatMul>() ? problem.output.rank() - 1 : 1;
+}
+
+/// An epilogue, less the row of a table that it begins by adding to its integer sums. They can as well start
+/// from that, which holds no register while the kernel multiplies.
+struct HeadStart {
+  Expr rest;
+  std::vector<Tensor> rows;
+  Dim choice = -1;  // Of a row, or of none if negative.
+
+  /// For an epilogue `with_narrow_integers`.
+  static HeadStart of(const Problem& problem, const Expr& epilogue) {
+    const Expr sum = Expr::result(0, DType::i32);
+    std::vector<Expr> readers = post_order(epilogue);
+    const ExprSet parts(readers.begin(), readers.end());
+    std::erase_if(readers, [&](const Expr& expr) { return std::ranges::count(expr.operands(), sum) == 0; });
+    if (readers.size() != 1 || !readers[0].is_call(Fn::add)) return {epilogue};
+    const Expr total = readers[0].cast_to(DType::i32);
+    const Expr& addend = readers[0].operands()[1];
+    if (!parts.contains(total) || !picks_a_row(problem, addend)) return {epilogue};
+
+    HeadStart found = {rewrite(epilogue, [&](const Expr& expr) { return expr == total ? sum : expr; }),
+                       {},
+                       addend.operands()[0].dim()};
+    const Tensor& table = problem.inputs[addend.slot()].constant.value();
+    const int64_t columns = table.shape()[1];
+    for (int64_t row = 0; row < table.shape()[0]; ++row)
+      found.rows.push_back(Tensor::borrow(DType::i32, {columns}, &table.values<int32_t>()[row * columns],
+                                          std::make_shared<Tensor>(table)));
+    return found;
+  }
+
+ private:
+  static bool picks_a_row(const Problem& problem, const Expr& load) {
+    if (load.kind() != Expr::Kind::load) return false;
+    const Operand& table = problem.inputs[load.slot()];
+    const std::optional<Indices> at = load.plain_indices();
+    const int axis = column_axis_of(problem);
+    const Dim& columns = problem.output.shape()[axis];
+    return table.constant && table.dtype() == DType::i32 && at && at->size() == 2 &&
+           table.shape()[1] == columns && at->back() == Dim::index(axis, columns) &&
+           (at->front().index_mask() >> axis & 1) == 0 && proven_less(at->front(), table.shape()[0]);
+  }
+};
+
 /// The loads that read one word of a constant for each column.
 std::vector<Expr> table_loads(const Problem& problem, const Expr& epilogue) {
-  const int axis = problem.op.is<ops::MatMul>() ? problem.output.rank() - 1 : 1;
+  const int axis = column_axis_of(problem);
   const Dim& columns = problem.output.shape()[axis];
   std::vector<Expr> loads = post_order(epilogue);
   std::erase_if(loads, [&](const Expr& load) {
@@ -81,6 +128,21 @@ std::vector<Fetch> write_tables(KernelWriter& writer, const std::vector<Expr>& l
   return fetches;
 }
 
+/// The body of `Epilogue::head_start`.
+std::string write_head_start(KernelWriter& writer, const HeadStart& start, const OutputSpace& space,
+                             int width) {
+  if (start.rows.empty()) return "return nullptr;\n";
+  writer.prepared("head_starts", DType::i32, [rows = start.rows, columns = space.columns.value(), width] {
+    return pack_tables(rows, columns, width);
+  });
+  const Dim choice =
+      start.choice.at(space.position(Dim::index(1, space.batches), Dim::index(2, space.rows), 0));
+  return fmt::format(
+      "const int choice = {};\nreturn choice < 0 ? nullptr : args.head_starts + (panel * {} + choice) * "
+      "{};\n",
+      Emitter(writer, {.variables = {"batch", "row"}}).print(choice), start.rows.size(), width);
+}
+
 }  // namespace
 
 OutputSpace OutputSpace::of_pixels(const Shape& output, int64_t groups) {
@@ -96,7 +158,10 @@ OutputSpace OutputSpace::of_pixels(const Shape& output, int64_t groups) {
 
 void write_epilogue(KernelWriter& writer, const Expr& epilogue, const OutputSpace& space, int lanes,
                     int panel_width) {
-  Expr body = with_narrow_integers(writer.problem(), epilogue);
+  const Expr narrow = with_narrow_integers(writer.problem(), epilogue);
+  const HeadStart start = panel_width > 0 ? HeadStart::of(writer.problem(), narrow) : HeadStart{narrow};
+  const std::string head_start = write_head_start(writer, start, space, panel_width);
+  Expr body = start.rest;
   const std::vector<Expr> tables =
       panel_width > 0 ? table_loads(writer.problem(), body) : std::vector<Expr>();
   const Carrier columns(write_tables(writer, tables, space.columns, panel_width), "columns");
@@ -122,6 +187,8 @@ struct Operands {{
 {}}};
 struct Columns {{
 {}}};
+static __forceinline__ const Sum* head_start(const Arguments& args, int batch, int row, int panel) {{
+{}}}
 static __forceinline__ Operands fetch(const Arguments& args, int batch, int row, int column) {{
 const int run = u32(column) / kLanes;
 return {{{}}};
@@ -135,15 +202,16 @@ const int run = u32(column) / kLanes;
 {}{}{}}}
 }};
 )",
-                            operands.members, columns.members, operands.values, columns.values,
+                            operands.members, columns.members, head_start, operands.values, columns.values,
                             panel_width > 0 ? "" : " = {}", operands.aliases, columns.aliases,
                             emitter.store(computation)));
 }
 
 EpilogueLoads EpilogueLoads::of(const Problem& problem, const Expr& epilogue) {
-  const std::vector<Expr> tables = table_loads(problem, epilogue);
+  const Expr body = HeadStart::of(problem, with_narrow_integers(problem, epilogue)).rest;
+  const std::vector<Expr> tables = table_loads(problem, body);
   EpilogueLoads loads = {static_cast<int>(tables.size())};
-  for (const Expr& expr : post_order(epilogue)) {
+  for (const Expr& expr : post_order(body)) {
     if (expr.kind() != Expr::Kind::load || std::ranges::count(tables, expr) > 0 ||
         offset_of_number(problem, expr))
       continue;

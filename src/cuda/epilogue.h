@@ -34,6 +34,11 @@ inline DType sum_type(const Problem& problem) {
 /// argument what all rows can share:
 ///
 ///     Columns look_up(place of the column in its panel's first table);
+///
+/// Such a kernel must also start a row's sums from these constants, one for each of a panel's columns, unless
+/// the pointer is null:
+///
+///     const Sum* head_start(args, batch, row, panel);
 void write_epilogue(KernelWriter& writer, const Expr& epilogue, const OutputSpace& space, int lanes,
                     int panel_width = 0);
 

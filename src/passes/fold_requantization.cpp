@@ -4,6 +4,7 @@
 #include <cmath>
 #include <unordered_map>
 
+#include "base/element.h"
 #include "ir/queries.h"
 #include "ir/saturation.h"
 #include "ops/map.h"
@@ -18,8 +19,7 @@ namespace {
 /// The `x` of a saturation to a type that 8-bit steps store.
 std::optional<Expr> requantized_operand(const Expr& expr) {
   const std::optional<Expr> x = saturated_operand(expr);
-  const bool is_code =
-      x && (expr.target() == DType::i8 || expr.target() == DType::u8 || expr.target() == DType::f8e4m3fn);
+  const bool is_code = x && (is_byte(expr.target()) || expr.target() == DType::f8e4m3fn);
   return is_code ? x : std::nullopt;
 }
 

@@ -16,15 +16,19 @@
 namespace camshaft::passes {
 namespace {
 
+/// Who reads beyond a tensor's edges, where every code is 0. A convolution can make up for that, at a small
+/// cost.
+enum class Padder : uint8_t { none, convolution, map };
+
 /// What the readers of an 8-bit tensor ask of it.
 struct Demand {
   Precision precision = Precision::int8;
   Range range;
-  bool is_padded = false;  // Some reader takes a code of 0 for the number 0.
+  Padder padder = Padder::none;
 
   void include(const Demand& other) {
     range = hull(range, other.range);
-    is_padded = is_padded || other.is_padded;
+    padder = std::max(padder, other.padder);
   }
 };
 
@@ -41,9 +45,16 @@ DType signed_type_of(Precision precision) {
 }
 
 /// A zero point fits the grid to a lopsided range, and costs nothing unless it must be honoured in padding.
+bool forgoes_zero_point(const Demand& demand) {
+  constexpr float worthwhile = 1.25;  // How much finer the grid must get.
+  const auto [low, high] = demand.range;
+  if (demand.padder == Padder::convolution) return worthwhile * (high - low) > 2 * demand.range.magnitude();
+  return demand.padder == Padder::map && low < 0;
+}
+
 Encoding encoding_for(const Demand& demand) {
   const auto [low, high] = demand.range;
-  if (demand.precision == Precision::fp8 || (low < 0 && demand.is_padded)) {
+  if (demand.precision == Precision::fp8 || forgoes_zero_point(demand)) {
     const DType dtype = signed_type_of(demand.precision);
     return {dtype, scale_to_reach(demand.range.magnitude(), dtype)};
   }
@@ -55,13 +66,15 @@ Encoding encoding_for(const Demand& demand) {
   return {DType::u8, scale_to_reach(span, DType::u8), static_cast<int64_t>(zero)};
 }
 
-bool reads_padding(const Node& node) {
+Padder padder_of(const Node& node) {
   if (const auto* conv = node.op.as<ops::Conv>()) {
     const auto pads = [](const ops::WindowAxis& axis) { return axis.pad_before != 0 || axis.pad_after != 0; };
-    return std::ranges::any_of(conv->window, pads);
+    return std::ranges::any_of(conv->window, pads) ? Padder::convolution : Padder::none;
   }
   const auto* map = node.op.as<ops::Map>();
-  return map != nullptr && inside(map->body.operands(), node.inputs[0]->shape()) != Expr::literal(true);
+  const bool pads =
+      map != nullptr && inside(map->body.operands(), node.inputs[0]->shape()) != Expr::literal(true);
+  return pads ? Padder::map : Padder::none;
 }
 
 /// Whether a small error in that operand of `expr` always makes a small one in its value.
@@ -175,10 +188,10 @@ class Encoder {
     for (int slot = 0; const Value* input : node.inputs) {
       if (state.is_moved) {
         Demand demand = *state.demand;
-        demand.is_padded = demand.is_padded || reads_padding(node);
+        demand.padder = std::max(demand.padder, padder_of(node));
         ask(*input, demand);
       } else if (layer && (slot == 0 || is_shortcut(node, slot))) {
-        ask(*input, {*layer, *ranges_[input->id].range, slot == 0 && reads_padding(node)});
+        ask(*input, {*layer, *ranges_[input->id].range, slot == 0 ? padder_of(node) : Padder::none});
       } else {
         states_[input->id].is_read_in_float = true;
       }
@@ -224,7 +237,7 @@ class Encoder {
     const Demand& demand = family_demand(*value);
     if (demand.precision != precision) {
       const Range range = ranges_[value->id].range.value_or(demand.range);
-      return round_trip(value, encoding_for({precision, range, true}), reader);
+      return round_trip(value, encoding_for({precision, range, Padder::map}), reader);
     }
     Value*& known = states_[value->id].decoded;
     if (known == nullptr) known = round_trip(value, encoding_for(demand), reader);

@@ -2,6 +2,7 @@
 #include <algorithm>
 #include <limits>
 
+#include "ir/queries.h"
 #include "ops/pool.h"
 #include "ops/product_of.h"
 #include "ops/taps.h"
@@ -107,18 +108,20 @@ void make_signed(ops::Builder& builder, Factor& b) {
   }
 }
 
-/// Surrounds the input with its zero point, and takes the padding out of `window`.
-Value* padded_with_zero_point(ops::Builder& builder, const Factor& a, ops::Window& window) {
+/// Surrounds the input with its zero point.
+Value* padded_with_zero_point(ops::Builder& builder, const Factor& a, const ops::Window& window) {
   TensorType type = a.codes->type;
   for (size_t j = 0; j < window.size(); ++j) type.shape[j + 2] += window[j].pad_before + window[j].pad_after;
   return builder.map(type, [&](ops::Operands& in, Indices at) {
-    for (size_t j = 0; j < window.size(); ++j) {
-      at[j + 2] = at[j + 2] - std::exchange(window[j].pad_before, 0);
-      window[j].pad_after = 0;
-    }
+    for (size_t j = 0; j < window.size(); ++j) at[j + 2] = at[j + 2] - window[j].pad_before;
     const Expr code = in.load(a.codes, at);
     return select(inside(at, a.codes->shape()), code, a.own_zero(in));
   });
+}
+
+ops::Conv without_padding(ops::Conv conv) {
+  for (ops::WindowAxis& axis : conv.window) axis.pad_before = axis.pad_after = 0;
+  return conv;
 }
 
 /// The site's op, for integer factors that are now as back ends take them.
@@ -130,15 +133,32 @@ Op prepare_integers(const Site& site, ops::Builder& builder, Factor& a, Factor& 
   if (conv == nullptr || !a.grid.has_zero()) return site.node().op;
   const double cases = border_cases(conv->window);
   if (cases == 1 || cases * site.count(Shape{b.codes->shape()[0]}) <= largest_border_table) return *conv;
-  ops::Conv unpadded = *conv;
-  a.codes = padded_with_zero_point(builder, a, unpadded.window);
-  return unpadded;
+  a.codes = padded_with_zero_point(builder, a, conv->window);
+  return without_padding(*conv);
+}
+
+/// The zero point that padding should read as, if `totals_of_padding` can make up for it.
+std::optional<double> zero_in_padding(const Op& op, const Factor& a, const Factor& b) {
+  const auto* conv = op.as<ops::Conv>();
+  if (conv == nullptr || !a.grid.has_zero() || border_cases(conv->window) == 1 || b.grid.has_zero() ||
+      !b.codes->constant || b.codes->constant->size() == 0)
+    return std::nullopt;
+  ops::Operands in;
+  return number_of(a.own_zero(in));
 }
 
 /// The sum of the products of the codes less their zero points, as `type`.
-Expr centred_sum(ops::Builder& builder, ops::Operands& in, const Op& op, const Factor& a, const Factor& b,
+Expr centred_sum(ops::Builder& builder, ops::Operands& in, Op op, const Factor& a, const Factor& b,
                  const Shape& output, DType type) {
-  Expr sum = Expr::result(0, b.codes->dtype()).cast_to(type);
+  Expr sum = Expr::result(0, b.codes->dtype());
+  if (const std::optional<double> zero = zero_in_padding(op, a, b)) {
+    const ops::Conv conv = *op.as<ops::Conv>();
+    const Totals padding = totals_of_padding(builder, conv.window, a.codes->shape(),
+                                             b.codes->constant.value(), static_cast<int32_t>(*zero), output);
+    sum = sum + in.load(padding.value, padding.at);
+    op = without_padding(conv);
+  }
+  sum = sum.cast_to(type);
   const auto take_away = [&](const Factor& factor, const Totals& totals) {
     const Expr total = in.load(totals.value, totals.at).cast_to(type);
     sum = sum - total * factor.zero(in).cast_to(type);

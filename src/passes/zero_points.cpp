@@ -60,23 +60,38 @@ int64_t most_cut(const ops::WindowAxis& axis, const Dim& padding) {
   return std::clamp<int64_t>(ceil_div(padding, axis.dilation).range().most, 0, axis.size);
 }
 
-/// From `[filters, 1, taps...]` to `[(taps cut in front, taps cut behind)..., filters]`.
+/// How a window meets the border: for each axis, the taps that are cut off in front and those behind.
+struct Cuts {
+  Shape cases;
+  Indices at;  // At the output's position.
+
+  Cuts(const ops::Window& window, const Shape& input, const Shape& output) {
+    const Indices position = counters(output);
+    for (size_t j = 0; j < window.size(); ++j) {
+      const ops::WindowAxis& axis = window[j];
+      const auto add_end = [&](const Dim& padding, const Dim& overhang) {
+        cases.emplace_back(most_cut(axis, padding) + 1);
+        at.push_back(min(max(ceil_div(overhang, axis.dilation), 0), cases.back() - 1));
+      };
+      add_end(axis.pad_before, -axis.source(position[j + 2], 0));
+      add_end(axis.pad_after, axis.source(position[j + 2], axis.size - 1) + 1 - input[j + 2]);
+    }
+  }
+};
+
+bool is_cut_off(std::span<const int64_t> tap, std::span<const int64_t> taps, std::span<const int64_t> cut) {
+  for (size_t j = 0; j < tap.size(); ++j) {
+    if (tap[j] < cut[2 * j] || tap[j] + cut[2 * j + 1] >= taps[j]) return true;
+  }
+  return false;
+}
+
+/// From `[filters, 1, taps...]` to `[cuts..., filters]`.
 Totals totals_by_border(ops::Builder& builder, const ops::Window& window, Value* by_tap, const Shape& input,
                         const Shape& output) {
-  const Indices position = counters(output);
-  Shape shape;
-  Indices at;
-  for (size_t j = 0; j < window.size(); ++j) {
-    const ops::WindowAxis& axis = window[j];
-    const auto add_end = [&](const Dim& padding, const Dim& overhang) {
-      shape.emplace_back(most_cut(axis, padding) + 1);
-      at.push_back(min(max(ceil_div(overhang, axis.dilation), 0), shape.back() - 1));
-    };
-    add_end(axis.pad_before, -axis.source(position[j + 2], 0));
-    add_end(axis.pad_after, axis.source(position[j + 2], axis.size - 1) + 1 - input[j + 2]);
-  }
+  auto [shape, at] = Cuts(window, input, output);
   shape.push_back(output[1]);
-  at.push_back(position[1]);
+  at.push_back(counters(output)[1]);
 
   const Indices entry = counters(shape);
   const Indices taps = counters(taps_of(window), static_cast<int>(shape.size()));
@@ -100,6 +115,29 @@ double border_cases(const ops::Window& window) {
       cases *= static_cast<double>(most_cut(axis, padding) + 1);
   }
   return cases;
+}
+
+Totals totals_of_padding(ops::Builder& builder, const ops::Window& window, const Shape& input,
+                         const Tensor& weights, int32_t zero, const Shape& output) {
+  const Cuts cuts(window, input, output);
+  const std::vector<int64_t> cases = evaluate(cuts.cases);
+  const std::vector<int64_t> taps = evaluate(taps_of(window));
+  const Tensor by_tap = sum_of_weights(weights, 1);
+  const int64_t filters = weights.shape()[0];
+  const int64_t tap_count = by_tap.size() / filters;
+
+  Tensor table(DType::i32, {product(cuts.cases).value() - 1, filters});
+  int32_t* row = table.values<int32_t>().data();
+  for (std::vector<int64_t> cut(cases.size()); next_position(cut, cases); row += filters) {
+    std::vector<int64_t> tap(taps.size());
+    for (int64_t nth = 0; nth < tap_count; ++nth, next_position(tap, taps)) {
+      if (!is_cut_off(tap, taps, cut)) continue;
+      const std::span<const int32_t> sums = by_tap.values<int32_t>();
+      for (int64_t filter = 0; filter < filters; ++filter)
+        row[filter] += zero * sums[filter * tap_count + nth];
+    }
+  }
+  return {builder.constant(table), {offset_of(cuts.at, dense_strides(cuts.cases)) - 1, counters(output)[1]}};
 }
 
 Totals totals_of_first(ops::Builder& builder, const Op& op, Value* a, const Shape& output) {

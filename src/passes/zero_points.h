@@ -19,6 +19,12 @@ struct Totals {
 /// How many ways `window` has of meeting the border. `totals_of_second` has a row for each.
 double border_cases(const ops::Window& window);
 
+/// `zero * sum(weights)` over the taps that fall in the padding. With that added, the sum is as if the
+/// padding held the zero point. A window that meets no border reads outside the table, so most pixels load
+/// nothing.
+Totals totals_of_padding(ops::Builder& builder, const ops::Window& window, const Shape& input,
+                         const Tensor& weights, int32_t zero, const Shape& output);
+
 /// `sum(a)` for the product `op` of shape `output`.
 Totals totals_of_first(ops::Builder& builder, const Op& op, Value* a, const Shape& output);
 

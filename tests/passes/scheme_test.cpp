@@ -135,7 +135,7 @@ TEST_F(Schemes, SlicesAndConcatsShareOneGridAndNeedNoStep) {
   Value* half = slice(entered, 1, 16, 16);
   Value* link = binary(Fn::add, silu(conv(half, 16, 3)), half);
   head(conv(concat({slice(entered, 1, 0, 16), half, link, max_pool(link, 3)}, 1), 16));
-  EXPECT_EQ(steps(), "Conv(f16):u8 Conv(i8):i8 Conv(i8):i8 Pool:i8 Concat:i8 Conv(i8):f16 Conv(f16):f32");
+  EXPECT_EQ(steps(), "Conv(f16):u8 Conv(i8):u8 Conv(i8):u8 Pool:u8 Concat:u8 Conv(i8):f16 Conv(f16):f32");
 }
 
 TEST_F(Schemes, ASymmetricThresholdStillGivesUnsignedCodesAfterARelu) {
@@ -145,9 +145,9 @@ TEST_F(Schemes, ASymmetricThresholdStillGivesUnsignedCodesAfterARelu) {
   EXPECT_EQ(steps(), "Conv(f16):u8 Pool:u8 Conv(i8):i8 Conv(i8):f16 Conv(f16):f32");
 }
 
-TEST_F(Schemes, AZeroPointFitsALopsidedRangeWhereNothingPads) {
+TEST_F(Schemes, AZeroPointFitsALopsidedRangeEvenWhereAConvolutionPads) {
   head(conv(silu(conv(silu(conv(features(), 16)), 16, 3)), 16));
-  EXPECT_EQ(steps(), "Conv(f16):u8 Conv(i8):i8 Conv(i8):u8 Conv(i8):f16 Conv(f16):f32");
+  EXPECT_EQ(steps(), "Conv(f16):u8 Conv(i8):u8 Conv(i8):u8 Conv(i8):f16 Conv(f16):f32");
 }
 
 TEST_F(Schemes, AConcatOfUnlikeRangesStaysInFloat) {

@@ -75,6 +75,14 @@ Expr with_border(const Expr& sum, Layer& layer) {
   const Operand table = Operand::of_constant(random_bytes(i8, {2, 2, layer.columns()}, 9).converted(i32));
   return rescaled(sum + layer.load(table, {min(at[2], 1), min(at[3], 1), at[1]}) * 50, layer);
 }
+/// The same as a known zero point has it: only the first row and column load anything, and sums may start
+/// from that.
+Expr with_padding(const Expr& sum, Layer& layer) {
+  const Indices at = layer.here();
+  const Operand table =
+      Operand::of_constant(random_tensor(f32, {3, layer.columns()}, 9, 30'000).converted(i32));
+  return silu_with_skip(sum + layer.load(table, {2 - 2 * min(at[2], 1) - min(at[3], 1), at[1]}), layer);
+}
 /// What a zero point that is only known at run time adds.
 Expr with_live_zero(const Expr& sum, Layer& layer) {
   const Expr zero = layer.load(row_major(u8, {}), {});
@@ -156,6 +164,9 @@ void add_quantized_products(Cases& cases) {
       {"conv_3x3_slices", {i8, i8, silu_with_skip}, {1, 80, 9, 8}, 80, square(3), 1, 48},
       {"conv_3x3_deep", {i8, f16, rescaled, true}, {1, 160, 7, 6}, 32, square(3, 2)},
       {"conv_3x3_odd_channels", {u8, u8, with_border, true}, {2, 21, 7, 9}, 19, square(3)},
+      {"conv_zero_in_padding", {u8, u8, with_padding}, {2, 80, 9, 8}, 72, square(3)},
+      {"conv_zero_in_padded_groups", {u8, u8, with_padding, true}, {1, 64, 6, 7}, 38, square(3), 2},
+      {"conv_zero_in_padded_stem", {u8, u8, with_padding}, {1, 3, 21, 37}, 32, square(3, 2)},
       {"conv_groups", {u8, i8, rectified}, {1, 64, 6, 7}, 40, square(3, 2), 2},
       {"conv_narrow_groups", {i8, i32, whole_sum, true}, {1, 20, 9, 8}, 15, square(3), 5},
       {"conv_open_picture", {u8, u8, rectified}, {n, 48, side, 5}, 24, square(3, 2), 1, 0, {{1, 1}, {0, 4}, {2, 9}}},

@@ -39,14 +39,23 @@ struct Fragments {
     }
   }
 
-  /// Starting from the bias saves adding it later. `bias` points at this warp's first column.
-  __forceinline__ void start(const Sum* bias, bool with_bias) {
+  /// Starting from the bias saves adding it later. The rows must be set, and this warp starts at `column` of
+  /// `panel`.
+  __forceinline__ void start(const Arguments& args, int panel, int column = 0, bool is_first_part = true) {
+    const Sum* const bias = args.bias + (panel * kTileN + column);
 #pragma unroll
     for (int run = 0; run < kRuns; ++run) {
-      const auto values =
-          with_bias ? load_run<kLanes, kLanes * 4>(bias + column_in_tile(run)) : Run<Sum, kLanes>{};
+      const auto values = kHasBias && is_first_part ? load_run<kLanes, kLanes * 4>(bias + column_in_tile(run))
+                                                    : Run<Sum, kLanes>{};
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) sum(run, lane) = values[lane];
+    }
+    if constexpr (kSame<Sum, i32>) {
+#pragma unroll
+      for (int run = 0; run < kRuns; run += kRunsPerRow) {
+        const Sum* const start = Epilogue::head_start(args, batch, larger(row(run), 0), panel);
+        if (start != nullptr && is_first_part) add_to_row(run, start + column);
+      }
     }
   }
 
@@ -93,6 +102,15 @@ struct Fragments {
     return kTables == 0 ? nth : nth % kRows * kRunsPerRow + nth / kRows;
   }
   static __forceinline__ bool is_whole(const Arguments& args) { return args.columns % kTileN == 0; }
+
+  __forceinline__ void add_to_row(int first_run, const Sum* addends) {
+#pragma unroll
+    for (int run = first_run; run < first_run + kRunsPerRow; ++run) {
+      const auto values = load_run<kLanes, kLanes * 4>(addends + column_in_tile(run));
+#pragma unroll
+      for (int lane = 0; lane < kLanes; ++lane) sum(run, lane) += values[lane];
+    }
+  }
 };
 
 /// Where a byte of a tile with rows of `kRowBytes` lies in shared memory. This is the copy engine's swizzle,

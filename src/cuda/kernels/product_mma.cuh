@@ -113,7 +113,8 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
   Sums sums;
   sums.batch = tile.batch;
   sums.first_column = tile.column + first_column;
-  sums.start(args.bias + tile.panel * kTileN + first_column, kHasBias);
+  sums.set_rows(args, tile.row + first_row, 16);
+  sums.start(args, tile.panel, first_column);
 
   if constexpr (kPacked) wait_for_earlier_kernels();
 #pragma unroll
@@ -122,7 +123,6 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     commit_copies();
   }
   Sums::Operands operands;
-  sums.set_rows(args, tile.row + first_row, 16);
   if constexpr (kFetchEarly) sums.fetch(args, operands);
 
 #pragma unroll 1

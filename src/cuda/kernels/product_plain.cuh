@@ -80,6 +80,16 @@ __forceinline__ int column_of_patch(int patch) {
   return (patch * kThreadsN + threadIdx.x % kThreadsN) * kPatch;
 }
 
+/// Visits each of a thread's runs of neighbouring sums, with its row and first column in the tile.
+template <class Visit>
+__forceinline__ void for_each_run(Sums& sums, Visit visit) {
+#pragma unroll
+  for (int i = 0; i < kPatchesM * kPatch * kPatchesN; ++i) {
+    const int m = i / kPatchesN;
+    visit(sums[m][i % kPatchesN], row_of_patch(m / kPatch) + m % kPatch, column_of_patch(i % kPatchesN));
+  }
+}
+
 __forceinline__ void multiply(const Stage& stage, Sums& sums) {
 #pragma unroll
   for (int k = 0; k < kTileK; ++k) {
@@ -108,12 +118,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) product_plain(const __gri
   for (int pass = 0; pass < kLeftPasses; ++pass)
     rows[pass] = LeftRow(args, tile, Incoming::row_of_pass(pass));
   Sums sums;
+  for_each_run(sums, [&](Sum(&run)[kPatch], int row, int column) {
+    const Sum* const start =
+        Epilogue::head_start(args, tile.batch, smaller(tile.row + row, args.rows - 1), tile.panel);
 #pragma unroll
-  for (int i = 0; i < kPatchesM * kPatch * kPatchesN * kPatch; ++i) {
-    const int n = i / kPatch % kPatchesN;
-    const int column = column_of_patch(n) + i % kPatch;
-    sums[i / kPatch / kPatchesN][n][i % kPatch] = kHasBias ? args.bias[tile.panel * kTileN + column] : 0;
-  }
+    for (int lane = 0; lane < kPatch; ++lane) {
+      run[lane] = kHasBias ? args.bias[tile.panel * kTileN + column + lane] : 0;
+      if (start != nullptr) run[lane] += start[column + lane];
+    }
+  });
 
   wait_for_earlier_kernels();
   Incoming incoming;
@@ -126,14 +139,10 @@ extern "C" __global__ void __launch_bounds__(kThreads) product_plain(const __gri
     multiply(stages[step % 2], sums);
   }
 
-#pragma unroll
-  for (int i = 0; i < kPatchesM * kPatch * kPatchesN; ++i) {
-    const int m = i / kPatchesN;
-    const int row = tile.row + row_of_patch(m / kPatch) + m % kPatch;
-    const int column = tile.column + column_of_patch(i % kPatchesN);
-    if (row >= args.rows || column >= args.columns) continue;
-    Epilogue::finish(args, tile.batch, row, column, Epilogue::fetch(args, tile.batch, row, column),
-                     sums[m][i % kPatchesN],
-                     Epilogue::look_up(tables_of(args, tile) + (column - tile.column)));
-  }
+  for_each_run(sums, [&](Sum(&run)[kPatch], int row, int column) {
+    if (tile.row + row >= args.rows || tile.column + column >= args.columns) return;
+    const auto operands = Epilogue::fetch(args, tile.batch, tile.row + row, tile.column + column);
+    Epilogue::finish(args, tile.batch, tile.row + row, tile.column + column, operands, run,
+                     Epilogue::look_up(tables_of(args, tile) + column));
+  });
 }

@@ -126,11 +126,6 @@ extern "C" __global__ void __launch_bounds__(kThreads) stem(const __grid_constan
   Sums sums;
   sums.batch = 0;
   sums.first_column = panel * kTileN;
-  sums.start(args.bias + sums.first_column, kHasBias);
-  wait_for_copies<0>();
-  sync_block();
-  multiply(shared, sums.sums);
-
 #pragma unroll
   for (int i = 0; i < 2 * kSlabs; ++i) {
     const int y = out_y + threadIdx.x / kWarp * kSlabs + i / 2;
@@ -138,6 +133,11 @@ extern "C" __global__ void __launch_bounds__(kThreads) stem(const __grid_constan
     const bool inside = y < args.out_height && x < args.out_width;
     sums.rows[i / 2][i % 2] = inside ? (image * args.out_height + y) * args.out_width + x : -1;
   }
+  sums.start(args, panel);
+  wait_for_copies<0>();
+  sync_block();
+  multiply(shared, sums.sums);
+
   Sums::Operands operands;
   sums.finish<false>(args, args.tables + panel * (kTables * kTileN), operands);
 }
