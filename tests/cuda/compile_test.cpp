@@ -35,7 +35,7 @@ std::vector<Sample> samples_for(const Target& target, const std::vector<testing:
     // Only one architecture has wgmma, and a tactic with few offers meets them all over the architectures.
     constexpr size_t few = 8;
     const size_t usual = offers.size() < few ? (count + 1) / 2 : count;
-    const size_t wanted = tactic == "wgmma" ? 3 * count : usual;
+    const size_t wanted = tactic.starts_with("wgmma") ? 3 * count : usual;
     for (size_t i = 0; i < wanted; ++i) {
       const auto& [label, offer] =
           offers[(i * offers.size() / wanted + target.sm * size_t{7919}) % offers.size()];
@@ -77,7 +77,7 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
                                     "mma",        "sort",      "scan",        "scatter",
                                     "suppress",   "roi_align", "determinant", "recurrence",
                                     "delta_rule", "histogram", "stencil",     "attention"};
-  if (target.sm == 90) expected.insert("wgmma");
+  if (target.sm == 90) expected.insert({"wgmma", "wgmma_attention"});
   EXPECT_EQ(families, expected);
 
   expect_clean(samples, *compiler, target);

@@ -33,6 +33,15 @@ void add_attention_cases(Cases& cases) {
                              by_token({1, 1, 129, 21}), row_major(DType::f32, {1, 3, 37, 21})},
                             row_major(DType::f32, {1, 3, 37, 21})));
 
+  // Whole tiles of keys are hidden from the early queries, and three heads share each set.
+  const Dim tokens = Dim::symbol(0, "tokens");
+  const Indices place = counters(Shape{2, 3, tokens, tokens + 5});
+  const Expr earlier = select(Expr(place[3]) < Expr(place[2] + 6), product * 2, hidden);
+  cases.push_back(make_case(
+      "attention_causal_tiles", ops::Attention{earlier},
+      {by_token({2, 3, tokens, 16}), keys_by_token({2, 1, 16, tokens + 5}), by_token({2, 1, tokens + 5, 72})},
+      by_token({2, 3, tokens, 72}), {{1}, {270}}));
+
   // A mask of the lowest float, which with one key covers some rows whole.
   const Dim queries = Dim::symbol(0, "queries");
   const Dim keys = Dim::symbol(1, "keys");

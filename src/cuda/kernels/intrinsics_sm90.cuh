@@ -122,6 +122,12 @@ __forceinline__ void pin(i32 (&sums)[kCount]) {
   for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(sums[i])::"memory");
 }
 
+template <int kCount>
+__forceinline__ void pin(u32 (&words)[kCount]) {
+#pragma unroll
+  for (int i = 0; i < kCount; ++i) asm volatile("" : "+r"(words[i])::"memory");
+}
+
 __forceinline__ void begin_wgmmas() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
 __forceinline__ void commit_wgmmas() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
 
@@ -132,8 +138,18 @@ __forceinline__ void wait_for_wgmmas() {
 
 /// Adds the product of 64 rows and N columns, each 32 bytes deep and given by descriptors, to the N / 2 sums
 /// of each thread. The instruction names every register, so the launcher spells out the two macros for its N
-/// and its types.
-template <class Left, class Right, class Sum, int kCount>
+/// and its types. Unless `kAdds`, the product replaces the sums.
+template <class Left, class Right, bool kAdds = true, class Sum, int kCount>
 __forceinline__ void wgmma(Sum (&sums)[kCount], u64 a, u64 b) {
-  asm volatile(WGMMA_INSTRUCTION : WGMMA_SUMS(sums) : "l"(a), "l"(b));
+  asm volatile(WGMMA_INSTRUCTION : WGMMA_SUMS(sums) : "l"(a), "l"(b), "n"(int{kAdds}));
 }
+
+#ifdef WGMMA_BY_ROWS_INSTRUCTION
+/// Adds the product of 64x16 halves in registers, laid out as for `mma_16x8`, and of 16 rows of N.
+template <int kCount>
+__forceinline__ void wgmma_by_rows(float (&sums)[kCount], const Words<4>& a, u64 b) {
+  asm volatile(WGMMA_BY_ROWS_INSTRUCTION
+               : WGMMA_BY_ROWS_SUMS(sums)
+               : "r"(a.at[0]), "r"(a.at[1]), "r"(a.at[2]), "r"(a.at[3]), "l"(b));
+}
+#endif

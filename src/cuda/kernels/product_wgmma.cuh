@@ -7,10 +7,9 @@
 //
 // The launcher provides `Left` and `Right`, the types of the factors. Only the instruction tells them apart.
 #include "fragments.cuh"
-#include "intrinsics_sm90.cuh"
 #include "product.cuh"
+#include "ring.cuh"
 
-constexpr int kGroupThreads = 4 * kWarp;
 constexpr int kConsumers = kGroups * kGroupThreads;
 constexpr int kGroupsPerTile = kTakeTurns ? 1 : kGroups;
 constexpr int kSlabs = kTileM / 64 / kGroupsPerTile;
@@ -59,21 +58,6 @@ struct Work {
   }
   static __forceinline__ bool has_tile(const Arguments& args, int nth) {
     return kPersistent ? tile(nth) < args.tiles : nth == 0;
-  }
-};
-
-/// A place in the ring. It steps without dividing, since small tiles are limited by how fast one thread
-/// issues.
-struct Cursor {
-  u32 stage = 0;
-  u32 lap = 0;  // Only its parity.
-
-  static __forceinline__ Cursor after(u32 steps) { return {steps % kStages, steps / kStages % 2}; }
-
-  __forceinline__ void advance() {
-    if (++stage < kStages) return;
-    stage = 0;
-    lap ^= 1;
   }
 };
 
@@ -142,17 +126,6 @@ __forceinline__ void feed_left(const Arguments& args, Shared& shared, const Work
   }
 }
 
-/// Tells `wgmma` about a tile whose rows are one swizzle wide.
-__forceinline__ u64 descriptor(const char* tile) {
-  constexpr u64 kSwizzle = kRowBytes == 128 ? 1 : kRowBytes == 64 ? 2 : 3;
-  constexpr u64 kEightRows = 8 * kRowBytes / 16;
-  return kSwizzle << 62 | kEightRows << 32 | 1 << 16 | (shared_address(tile) & 0x3ffff) >> 4;
-}
-
-__forceinline__ void release(Barrier& barrier) {
-  if (threadIdx.x % kWarp == 0) arrive(barrier);
-}
-
 template <int kCount>
 __forceinline__ void multiply_slices(Sums& sums, u64 left, u64 right) {
   begin_wgmmas();
@@ -173,8 +146,8 @@ __forceinline__ void multiply(const Arguments& args, Shared& shared, Sums& sums,
   int left_in_tap = steps_per_tap - work.first_step % steps_per_tap;
   constexpr u32 kStageUnits = sizeof(Shared::Stage) / 16;  // As descriptors count.
   const u64 first_left =
-      descriptor(shared.stages[0].left + (kTakeTurns ? 0 : group * kSlabs * 64 * kRowBytes));
-  const u64 first_right = descriptor(shared.stages[0].right);
+      descriptor<kRowBytes>(shared.stages[0].left + (kTakeTurns ? 0 : group * kSlabs * 64 * kRowBytes));
+  const u64 first_right = descriptor<kRowBytes>(shared.stages[0].right);
   u32 previous = 0;
 #pragma unroll
   for (auto& slab : sums.sums) pin(slab);
@@ -256,7 +229,7 @@ __forceinline__ void consume(const Arguments& args, Shared& shared, const Work& 
     sums.batch = tile.batch;
     sums.first_column = tile.column;
     sums.set_rows(args, tile.row + first_row, 64);
-    sums.start(args.bias + tile.panel * kTileN, kHasBias && work.part == 0);
+    sums.start(args, tile.panel, 0, work.part == 0);
     if (kTables > 0 && tile.panel != copied_panel) copy_tables(tables, tables_of(args, tile));
     copied_panel = tile.panel;
     if (nth < kTurns) wait_for_earlier_kernels();

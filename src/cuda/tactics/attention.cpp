@@ -1,43 +1,19 @@
 // Attention with `mma.sync`: see kernels/attention.cuh.
 #include "ops/attention.h"
-
 #include "base/numeric.h"
 #include "cuda/emitter.h"
-#include "cuda/epilogue.h"
 #include "cuda/tactics/cost.h"
+#include "cuda/tactics/heads.h"
 #include "cuda/tactics/tactics.h"
 
 namespace camshaft::cuda {
 namespace {
-
-/// The sizes of an attention.
-struct Heads {
-  Shape batch;
-  Dim queries, keys;
-  int width, columns;
-
-  explicit Heads(const Problem& problem)
-      : batch(problem.output.shape().begin(), problem.output.shape().end() - 2),
-        queries(problem.output.shape()[batch.size()]),
-        keys(problem.inputs[1].shape().back()),
-        width(static_cast<int>(problem.at_usual(problem.inputs[0].shape().back()))),
-        columns(static_cast<int>(problem.at_usual(problem.output.shape().back()))) {}
-
-  [[nodiscard]] Indices position(const Dim& head, const Dim& row, const Dim& column) const {
-    Indices at = unflatten(head, batch);
-    at.insert(at.end(), {row, column});
-    return at;
-  }
-};
 
 struct AttentionConfig {
   int warps, slabs, keys, stages;
   int blocks_per_sm = 1;
 
   [[nodiscard]] int queries() const { return warps * slabs * 16; }
-  [[nodiscard]] Dim blocks(const Heads& heads) const {
-    return product(heads.batch) * ceil_div(heads.queries, queries());
-  }
   [[nodiscard]] int registers(const Heads& heads) const {
     return slabs * (keys / 2 + static_cast<int>(round_up(heads.columns, 16)) / 2 + 16) + 72;
   }
@@ -59,7 +35,7 @@ int warps_for(const Heads& heads, int most, int slabs) {
 
 double estimate(const AttentionConfig& config, const Heads& heads, const Problem& problem,
                 const Target& target) {
-  const double blocks = cost::blocks_on_busiest(problem.at_usual(config.blocks(heads)), target);
+  const double blocks = cost::blocks_on_busiest(problem.at_usual(heads.tasks(config.queries())), target);
   const double resident = std::min<double>(blocks, config.blocks_per_sm);
   const auto halves = static_cast<double>(problem.at_usual(heads.keys) * (heads.width + heads.columns));
   const double multiply = config.queries() * halves / 900 * std::max(8 / (resident * config.warps), 1.0);
@@ -80,43 +56,16 @@ void write_factor(KernelWriter& writer, const Heads& heads, std::string_view nam
       name, Emitter(writer, {.variables = {"batch"}}).print(offset)));
 }
 
-/// Gives the kernel `score_pair`, which turns the products of one query and two keys into their scores.
-void write_score(KernelWriter& writer, const Heads& heads, const Expr& score) {
-  const Dim first_key = Dim::index(3, ceil_div(heads.keys, 2)) * 2;
-  Emitter emitter(writer, {.variables = {"batch", "query", "run"},
-                           .at = heads.position(Dim::index(1, product(heads.batch)),
-                                                Dim::index(2, heads.queries), first_key + Lanes::lane(2)),
-                           .count = 2,
-                           .in_range = min(2, heads.keys - first_key)});
-  const Computation computation = emitter.compute(score, "pair[lane]");
-  writer.append(fmt::format(
-      "__forceinline__ void score_pair(const Arguments& args, int batch, int query, int run, f32* pair) "
-      "{{\n{}{}}}\n",
-      computation.fetch_statements(),
-      emitter.for_each_lane(fmt::format("{}pair[lane] = {};\n", computation.statements, computation.value))));
-}
-
 Kernel make_kernel(const Problem& problem, const Heads& heads, const AttentionConfig& config) {
-  const auto& attention = *problem.op.as<ops::Attention>();
   KernelWriter writer(problem, "attention");
-  writer.constant("kSlabs", config.slabs);
-  writer.constant("kTileKeys", config.keys);
   writer.constant("kStages", config.stages);
   writer.constant("kBlocksPerSm", config.blocks_per_sm);
-  writer.constant("kWidth", heads.width);
-  writer.constant("kColumns", heads.columns);
-  writer.flag("kZeroesHidden", attention.zeroes == ops::Attention::Zeroes::hidden);
-  writer.flag("kZeroesUndefined", attention.zeroes == ops::Attention::Zeroes::undefined);
-  writer.size("queries", heads.queries);
-  writer.size("keys", heads.keys);
   write_factor(writer, heads, "q", 0, 0);
   write_factor(writer, heads, "k", 1, 1);
   write_factor(writer, heads, "v", 2, 0);
-  write_score(writer, heads, attention.score);
-  write_epilogue(
-      writer, attention.epilogue,
-      {product(heads.batch), heads.queries, heads.columns, std::bind_front(&Heads::position, heads)}, 4);
-  return std::move(writer).finish(config.blocks(heads), config.warps * 32, config.shared_bytes(heads));
+  heads.write(writer, config.slabs, config.keys);
+  return std::move(writer).finish(heads.tasks(config.queries()), config.warps * 32,
+                                  config.shared_bytes(heads));
 }
 
 }  // namespace

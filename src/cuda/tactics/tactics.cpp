@@ -12,6 +12,7 @@ plan::Field<Kernel> gather_offers(const Problem& problem, const Target& target) 
       {"plain", offer_plain_product},
       {"window", offer_window},
       {"stencil", offer_stencil},
+      {"wgmma_attention", offer_wgmma_attention},
       {"attention", offer_attention},
       {"recurrence", offer_recurrence},
       {"sort", offer_sort},

@@ -12,6 +12,7 @@ Offers offer_plain_product(const Problem& problem, const Target& target);
 Offers offer_stem(const Problem& problem, const Target& target);
 Offers offer_window(const Problem& problem, const Target& target);
 Offers offer_stencil(const Problem& problem, const Target& target);
+Offers offer_wgmma_attention(const Problem& problem, const Target& target);
 Offers offer_attention(const Problem& problem, const Target& target);
 Offers offer_recurrence(const Problem& problem, const Target& target);
 Offers offer_sort(const Problem& problem, const Target& target);

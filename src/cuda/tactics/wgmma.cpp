@@ -3,14 +3,12 @@
 #include "cuda/tactics/cost.h"
 #include "cuda/tactics/packing.h"
 #include "cuda/tactics/tactics.h"
+#include "cuda/tactics/wgmma_macros.h"
 
 namespace camshaft::cuda {
 namespace {
 
-constexpr int group_threads = 128;
 constexpr int deepest_ring = 12;
-/// The depth of one instruction.
-constexpr int slice_bytes = 32;
 constexpr int first_with_mixed_signs = 1204;
 
 /// How a block's groups of four warps divide its work.
@@ -193,34 +191,6 @@ TensorMapLayout left_map(const Gemm& gemm, const Tile& tile) {
           .hops = {static_cast<int>(plane.x.stride), static_cast<int>(plane.y.stride)}};
 }
 
-std::string_view ptx_name(DType factor) {
-  switch (factor) {
-    case DType::i8: return "s8";
-    case DType::f32: return "tf32";
-    case DType::f8e4m3fn: return "e4m3";
-    default: return name_of(factor);
-  }
-}
-
-std::string wgmma_macros(const Gemm& gemm, int columns) {
-  const bool real = is_float(gemm.product.operands);
-  std::vector<std::string> slots;
-  std::vector<std::string> operands;
-  for (int i = 0; i < columns / 2; ++i) {
-    slots.push_back(fmt::format("%{}", i));
-    operands.push_back(fmt::format("\"+{}\"(d[{}])", real ? 'f' : 'r', i));
-  }
-  // It always accumulates. Floats could be negated, and halves transposed.
-  const std::string options =
-      fmt::format("1{}{}", real ? ", 1, 1" : "", gemm.factor_bytes() == 2 ? ", 0, 0" : "");
-  return fmt::format(
-      "#define WGMMA_INSTRUCTION \"wgmma.mma_async.sync.aligned.m64n{}k{}.{}.{}.{} {{{}}}, %{}, %{}, {};\"\n"
-      "#define WGMMA_SUMS(d) {}\n",
-      columns, slice_bytes / gemm.factor_bytes(), real ? "f32" : "s32", ptx_name(gemm.left().dtype()),
-      ptx_name(gemm.right_type()), join(slots, ","), slots.size(), slots.size() + 1, options,
-      join(operands, ","));
-}
-
 /// How many instructions it takes to multiply the channels that are left for each tap's last step.
 int64_t last_slices(const Gemm& gemm, int depth) {
   const int64_t channels = gemm.channels.is_constant() ? (gemm.channels.value() - 1) % depth + 1 : depth;
@@ -243,7 +213,7 @@ Kernel make_kernel(const Gemm& gemm, const WgmmaConfig& config, int multiprocess
   writer.flag("kMoveRegisters", config.moves_registers);
   writer.constant("kRegisters", config.registers());
   writer.constant("kLastSlices", last_slices(gemm, tile.depth));
-  writer.append(wgmma_macros(gemm, tile.columns));
+  writer.append(wgmma_macros(gemm.left().dtype(), gemm.right_type(), tile.columns));
   gemm.write(writer, tile, tile.depth, config.lanes);
 
   writer.tensor_map("a_map", left_map(gemm, tile));

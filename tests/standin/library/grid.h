@@ -79,6 +79,7 @@ struct AsyncProduct {
   Factor right;
   uint64_t a;
   uint64_t b;
+  const unsigned* left_words = nullptr;  // In place of `a`. The right factor is then N-major.
 };
 
 /// One thread's unfinished work, oldest first.

@@ -116,21 +116,30 @@ struct MmaOperands {
   const unsigned* b;
 };
 
+/// The left factor, from the four registers that `words_of(lane)` gives.
+template <class WordsOf>
+std::array<Slice, 16> gather_rows(WordsOf words_of) {
+  std::array<Slice, 16> rows;
+  for (size_t lane = 0; lane < warp_size; ++lane) {
+    for (size_t i = 0; i < 4; ++i)
+      std::memcpy(&rows[lane / 4 + i % 2 * 8][lane % 4 * 4 + i / 2 * 16], words_of(lane) + i, 4);
+  }
+  return rows;
+}
+
 void execute_mma(const Lanes& lanes) {
   const auto of_lane = [&](size_t lane) { return *static_cast<MmaOperands*>(lanes[lane]); };
-  std::array<Slice, 16> rows;
+  const std::array<Slice, 16> rows = gather_rows([&](size_t lane) { return of_lane(lane).a; });
   std::array<Slice, 8> columns;
   for (size_t lane = 0; lane < warp_size; ++lane) {
     const size_t byte = lane % 4 * 4;
-    for (size_t i = 0; i < 4; ++i)
-      std::memcpy(&rows[lane / 4 + i % 2 * 8][byte + i / 2 * 16], of_lane(lane).a + i, 4);
     for (size_t i = 0; i < 2; ++i) std::memcpy(&columns[lane / 4][byte + i * 16], of_lane(lane).b + i, 4);
   }
   add_product({rows, of_lane(0).left}, {columns, of_lane(0).right},
               [&](size_t lane) { return of_lane(lane).sums; });
 }
 
-/// A K-major matrix in shared memory, as a `wgmma` descriptor gives it.
+/// A matrix in shared memory, as a `wgmma` descriptor gives it.
 class SharedMatrix {
  public:
   explicit SharedMatrix(uint64_t descriptor)
@@ -153,6 +162,19 @@ class SharedMatrix {
       const unsigned offset = swizzle(address, width_) - Block::first_address;
       trap_unless(size_t{offset} + 16 <= block.shared_bytes, "a wgmma reads outside shared memory");
       std::memcpy(&slices[i / 2][16 * chunk], block.shared + offset, 16);
+    }
+    return slices;
+  }
+
+  /// Eight columns of a matrix of halves that is N-major.
+  [[nodiscard]] std::array<Slice, 8> columns(size_t first) const {
+    SharedMatrix moved = *this;
+    moved.start_ += 2 * first / width_ * leading_ + 2 * first % width_ / sizeof(Slice) * sizeof(Slice);
+    const std::array<Slice, 16> by_depth = moved.rows<16>(0);
+    std::array<Slice, 8> slices;
+    for (size_t k = 0; k < by_depth.size(); ++k) {
+      for (size_t i = 0; i < slices.size(); ++i)
+        std::memcpy(&slices[i][2 * k], &by_depth[k][2 * (first % 16 + i)], 2);
     }
     return slices;
   }
@@ -182,10 +204,13 @@ void execute_wgmma(const Lanes& lanes, size_t nth) {
     trap_unless(other.a == first.a && other.b == first.b && other.columns == first.columns,
                 "the lanes of its warp gave a wgmma different descriptors");
   }
-  const Fragment<16> a(SharedMatrix(first.a).rows<16>(threadIdx.x / warp_size % 4 * size_t{16}), first.left);
+  const bool is_by_rows = first.left_words != nullptr;
+  const Fragment<16> a(is_by_rows ? gather_rows([&](size_t lane) { return of_lane(lane).left_words; })
+                                  : SharedMatrix(first.a).rows<16>(threadIdx.x / warp_size % 4 * size_t{16}),
+                       first.left);
   const SharedMatrix right(first.b);
   for (int start = 0; start < first.columns; start += 8) {
-    add_product(a, {right.rows<8>(start), first.right},
+    add_product(a, {is_by_rows ? right.columns(start) : right.rows<8>(start), first.right},
                 [&](unsigned lane) { return static_cast<uint32_t*>(of_lane(lane).sums) + start / 2; });
   }
 }
@@ -250,6 +275,11 @@ void wgmma(void* sums, int columns, Factor left, unsigned long long a, Factor ri
   Thread& thread = this_thread();
   trap_unless(thread.fenced_wgmmas, "a wgmma came before the first wgmma.fence");
   thread.products.items.push_back({thread.products.committed, sums, columns, left, right, a, b});
+}
+
+void wgmma_by_rows(void* sums, int columns, const unsigned* a, unsigned long long b) {
+  wgmma(sums, columns, Factor::f16, 0, Factor::f16, b);
+  this_thread().products.items.back().left_words = a;
 }
 
 void commit_wgmmas() { ++this_thread().products.committed; }

@@ -58,9 +58,15 @@ inline void wait_for_wgmmas() {
   standin::wait_for_wgmmas(kPending);
 }
 
-/// Always the form that accumulates, with both factors K-major, whatever `WGMMA_INSTRUCTION` says.
-template <class Left, class Right, int kCount>
+/// Both factors are K-major, whatever `WGMMA_INSTRUCTION` says.
+template <class Left, class Right, bool kAdds = true, int kCount>
 inline void wgmma(Either<kIsByte<Left>, i32, float> (&sums)[kCount], u64 a, u64 b) {
   static_assert(kCount % 4 == 0 && kCount <= 128);
+  for (int i = 0; !kAdds && i < kCount; ++i) sums[i] = 0;
   standin::wgmma(sums, 2 * kCount, kFactor<Left>, a, kFactor<Right>, b);
+}
+
+template <int kCount>
+inline void wgmma_by_rows(float (&sums)[kCount], const Words<4>& a, u64 b) {
+  standin::wgmma_by_rows(sums, 2 * kCount, a.at, b);
 }

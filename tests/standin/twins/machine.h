@@ -58,6 +58,8 @@ void send(int block, void* place, const void* sixteen_bytes, void* barrier);
 void sync_in_warpgroup();
 void begin_wgmmas();
 void wgmma(void* sums, int columns, Factor left, unsigned long long a, Factor right, unsigned long long b);
+/// Of halves, with the left factor in registers and the right one N-major.
+void wgmma_by_rows(void* sums, int columns, const unsigned* a, unsigned long long b);
 void commit_wgmmas();
 void wait_for_wgmmas(int pending);
 
