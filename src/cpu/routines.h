@@ -3,14 +3,13 @@
 
 #include <cstdint>
 
+#include "base/element.h"
 #include "ir/nest.h"
 
 namespace camshaft::cpu {
 
 /// No vector holds more floats than this.
 constexpr int64_t most_lanes = 16;
-
-constexpr bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
 
 struct TileSize {
   int64_t rows = 1;

@@ -4,6 +4,7 @@
 #include <string>
 #include <vector>
 
+#include "base/element.h"
 #include "cuda/launch.h"
 #include "cuda/target.h"
 #include "ops/product.h"
@@ -95,8 +96,6 @@ class KernelWriter {
 
 /// Null unless the problem is a convolution or a matrix product.
 const ops::Product* product_of(const Problem& problem);
-
-inline bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
 
 /// Whether every value of `dim`, and each partial sum of its terms, fits an `int`.
 bool fits_int(const Dim& dim);

@@ -77,7 +77,6 @@ class Graph {
   void for_each_late_symbol(const Node& node, const std::function<void(int)>& visit) const;
   /// Has each run check that `slack` is not negative, unless that is proven. If it is disproven, throws now.
   void assume(const Dim& slack, std::string message);
-  [[nodiscard]] bool assumes(const Dim& slack) const { return assumed_.contains(slack); }
 
   Value* add_input(std::string name, TensorType type);
   Value* add_constant(Tensor tensor);

@@ -31,8 +31,6 @@ class Operands {
 /// Adds nodes to a graph, folding those whose inputs are all constant and skipping views that change nothing.
 class Builder {
  public:
-  /// A folded result may be this large, or as large as its inputs. Beyond that it is computed at run time.
-  static constexpr size_t largest_folded_bytes = size_t{64} << 20;
   /// No device could hold a tensor beyond this.
   static constexpr double largest_tensor_bytes = 0x1p40;
 

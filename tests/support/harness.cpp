@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cstring>
 
+#include "base/element.h"
 #include "base/numeric.h"
 #include "ir/graph.h"
 #include "ir/saturation.h"
@@ -130,7 +131,7 @@ Trial::Trial(const plan::Problem& problem, Sizes sizes) : problem_(problem), siz
     }
     const Layout layout(input, sizes_);
     const auto seed = static_cast<unsigned>(tensors.size()) + 1;
-    const bool bytes = input.dtype() == DType::i8 || input.dtype() == DType::u8;
+    const bool bytes = is_byte(input.dtype());
     inputs_.push_back(layout.holding(bytes ? random_bytes(input.dtype(), layout.shape(), seed)
                                            : random_tensor(input.dtype(), layout.shape(), seed)));
     tensors.push_back(layout.elements_of(inputs_.back()));  // Strides of zero repeat elements.
