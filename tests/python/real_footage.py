@@ -152,7 +152,8 @@ def test_yolov8_and_a_classifier_agree_with_onnx_runtime(folder, yolo):
 def test_the_command_gives_the_element_s_results_for_h264_files(camshaft, folder, yolo):
     for name, frames in (("north.mp4", 3), ("south.mp4", 2)):
         launch(f"{footage(frames)} ! x264enc pass=quant ! mp4mux ! filesink location={name}", folder)
-    launch(f"filesrc location=north.mp4 ! decodebin ! {yolo} results-file=results.jsonl ! fakesink", folder)
+    results = "draw=true results-file=results.jsonl ! filesink location=drawn"
+    launch(f"filesrc location=north.mp4 ! decodebin ! {yolo} {results}", folder)
     expected = records((folder / "results.jsonl").read_text())
 
     configs = ["--config", "yolov8.txt", "--config", "imagenet.yml", "--device", "cpu"]
@@ -163,10 +164,8 @@ def test_the_command_gives_the_element_s_results_for_h264_files(camshaft, folder
         record | {"source": ""} for record in expected
     ]
 
-    def luma_of(name):
-        launch(f"filesrc location={name} ! qtdemux ! avdec_h264 ! filesink location=frames", folder)
-        return np.fromfile(folder / "frames", np.uint8).reshape(3, -1)[:, : WIDTH * HEIGHT].astype(int)
-
-    unchanged = (np.abs(luma_of("out/north.mp4") - luma_of("north.mp4")) < 8).mean(1)
-    print(f"the copy keeps {unchanged.round(2)} of each frame")
-    assert ((unchanged > 0.5) & (unchanged < 0.99)).all()
+    launch("filesrc location=out/north.mp4 ! qtdemux ! avdec_h264 ! filesink location=copied", folder)
+    drawn, copied = (np.fromfile(folder / name, np.uint8).reshape(3, -1) for name in ("drawn", "copied"))
+    errors = np.abs(drawn.astype(int) - copied).mean(1)
+    print(f"the copy's frames are {errors.round(2)} levels from the element's, on average")
+    assert errors.max() < 3

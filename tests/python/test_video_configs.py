@@ -279,21 +279,34 @@ class TestEngines:
         assert (camshaft.folder / "model.onnx_b2_gpu0_fp16.engine").exists()
         assert "reusing" in detect(camshaft, path)[1]
 
-    @pytest.mark.parametrize("obstacle", ["TensorRT's engine", "a file for a folder", "a read-only folder"])
+    @pytest.mark.parametrize("obstacle", ["TensorRT's engine", "a file for a folder"])
     def test_where_it_cannot_be_written_the_cache_keeps_it(self, camshaft, obstacle):
         convolution(camshaft)
-        folder = camshaft.folder / "kept"
-        theirs = {"TensorRT's engine": folder / "my.engine", "a file for a folder": folder}.get(obstacle)
-        if theirs:
-            theirs.parent.mkdir(exist_ok=True)
-            theirs.write_bytes(b"ftrt" + bytes(100))
-        elif os.geteuid() == 0:
-            pytest.skip("skipped: root may write to any folder")
-        else:
-            folder.mkdir(0o555)
+        theirs = camshaft.folder / ("kept/my.engine" if obstacle == "TensorRT's engine" else "kept")
+        theirs.parent.mkdir(exist_ok=True)
+        theirs.write_bytes(b"ftrt" + bytes(100))
         assert "kept in the cache instead" in start(camshaft)[1]
         assert f"reusing the engine {os.environ['CAMSHAFT_CACHE']}/engines/" in start(camshaft)[1]
-        assert not theirs or theirs.read_bytes() == b"ftrt" + bytes(100)
+        assert theirs.read_bytes() == b"ftrt" + bytes(100)
+
+    def test_a_stale_engine_in_a_read_only_folder_gives_way_to_the_cache(self, camshaft):
+        as_any_user = ["setpriv", "--bounding-set=-dac_override"] if os.geteuid() == 0 else []
+        convolution(camshaft)
+        start(camshaft)
+        (camshaft.folder / "kept").chmod(0o555)
+        if subprocess.run([*as_any_user, "test", "!", "-w", camshaft.folder / "kept"]).returncode != 0:
+            pytest.skip("skipped: root cannot give up its right to write to any folder")
+        convolution(camshaft, 2.0)
+        command = [*as_any_user, PROGRAM, "detect", "--config", "config.txt", "picture.png"]
+        first, second = (
+            subprocess.run(command, cwd=camshaft.folder, capture_output=True, text=True, check=True)
+            for _ in range(2)
+        )
+        assert_mentions(
+            first.stderr, "the ONNX file has changed", "read-only folder; the engine is kept in the cache"
+        )
+        assert f"reusing the engine {os.environ['CAMSHAFT_CACHE']}/engines/" in second.stderr
+        assert second.stdout == first.stdout
 
     def test_an_engine_with_no_model_beside_it_is_used_as_it_is(self, camshaft):
         model = convolution(camshaft)

@@ -20,7 +20,7 @@ bool stands_for_frame(const Object& object) { return object.class_id < 0; }
 
 std::string caption_line(const std::string& label, int class_id, float confidence) {
   std::string name = label.empty() ? fmt::format("class {}", class_id) : font::glyphs_for(label);
-  if (name.size() > longest_caption) name = name.substr(0, longest_caption - 3) + "...";
+  if (name.size() > longest_caption) name = fmt::format("{:.{}}...", name, longest_caption - 3);
   return fmt::format("{} {:.2f}", name, confidence);
 }
 
