@@ -14,27 +14,12 @@ import camshaft.backend
 from package_support import BUILD, parse
 from support import CASES, ROOT, random_array
 
-CLIENT = """
-#include <camshaft/engine.h>
-#include <camshaft/error.h>
-#include <cstdio>
-
-int main(int, char** argv) try {
-  camshaft::Options options;
-  options.device = "cpu";
-  std::puts(describe(camshaft::build(argv[1], options).outputs()[0]).c_str());
-  camshaft::load("absent.engine");
-} catch (const camshaft::Error& error) {
-  std::puts(error.what());
-}
-"""
-CLIENT_PROJECT = """
+PROJECT_START = """
 cmake_minimum_required(VERSION 3.25)
-project(client CXX)
-find_package(camshaft 0.1 REQUIRED)
-add_executable(client client.cpp)
-target_link_libraries(client PRIVATE camshaft::camshaft)
+project(outside CXX)
+add_executable(my_program my_program.cpp)
 """
+needs_pkg_config = pytest.mark.skipif(not shutil.which("pkg-config"), reason="skipped for want of pkg-config")
 
 
 def shell(script, folder, **variables):
@@ -46,8 +31,8 @@ def shell(script, folder, **variables):
     return done.stdout
 
 
-def blocks_of_the_manual(language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs/plugins.md").read_text(), re.DOTALL)
+def blocks_of(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text(), re.DOTALL)
 
 
 @pytest.fixture(scope="module")
@@ -63,7 +48,7 @@ def outside(tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def example(outside):
-    shell(blocks_of_the_manual("sh")[1], outside)
+    shell(blocks_of("plugins.md", "sh")[1], outside)
     return outside / "build/example/libnormalize.so"
 
 
@@ -92,21 +77,36 @@ def test_a_copy_of_the_build_uses_its_own_library(tmp_path):
     assert f"{tmp_path}/bin/../lib/libcamshaft.so" in shell(script, tmp_path, BUILD=BUILD)
 
 
-def test_a_program_finds_it_with_cmake(outside, tmp_path):
-    (tmp_path / "client.cpp").write_text(CLIENT)
-    (tmp_path / "CMakeLists.txt").write_text(CLIENT_PROJECT)
-    printed = shell(
-        'cmake -B build -DCMAKE_PREFIX_PATH="$PREFIX" >&2; cmake --build build >&2; build/client "$MODEL"',
-        tmp_path,
-        PREFIX=outside / "build/installed",
-        MODEL=CASES / "valid/external_data/model.onnx",
-    )
-    assert re.fullmatch(r"f32\[2,4\]\n.*absent\.engine.*", printed, re.DOTALL)
+@pytest.fixture
+def home(outside, tmp_path):
+    """A user's folder, with the package in .local and the manual's program."""
+    (tmp_path / ".local").symlink_to(outside / "build/installed")
+    (tmp_path / "my_program.cpp").write_text(blocks_of("cpp-api.md", "cpp")[0])
+    return tmp_path
 
 
-@pytest.mark.skipif(not shutil.which("pkg-config"), reason="skipped for want of pkg-config")
+def assert_it_runs_a_model_and_catches_an_error(program, home):
+    printed = shell(f'{program} "$MODEL" out.engine', home, MODEL=CASES / "valid/external_data/model.onnx")
+    assert re.fullmatch(r"\w+: f32\[2,4\]\n.* ms on .*\n", printed)
+    assert re.match(r"error: .*absent\.onnx", shell(f"! {program} absent.onnx out.engine 2>&1", home))
+
+
+def test_a_program_finds_it_with_cmake(home):
+    (home / "CMakeLists.txt").write_text(PROJECT_START + blocks_of("install.md", "cmake")[0])
+    shell('cmake -B build -DCMAKE_PREFIX_PATH="$PWD/.local"; cmake --build build', home)
+    assert_it_runs_a_model_and_catches_an_error("build/my_program", home)
+
+
+@needs_pkg_config
+def test_a_program_finds_it_with_pkg_config(home):
+    [commands] = (block for block in blocks_of("install.md", "sh") if "pkg-config" in block)
+    shell(commands, home, HOME=home)
+    assert_it_runs_a_model_and_catches_an_error("./a.out", home)
+
+
+@needs_pkg_config
 def test_the_manual_s_plugin_builds_with_pkg_config(outside, tmp_path):
-    (tmp_path / "cube.c").write_text(blocks_of_the_manual("c")[0])
+    (tmp_path / "cube.c").write_text(blocks_of("plugins.md", "c")[0])
     [description] = (outside / "build/installed").glob("**/camshaft.pc")
     script = "cc -shared -fPIC -Wl,--as-needed cube.c $(pkg-config --cflags --libs camshaft) -o libcube.so"
     shell(script, tmp_path, PKG_CONFIG_PATH=description.parent)
