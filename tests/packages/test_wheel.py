@@ -27,6 +27,16 @@ engine = camshaft.load("python.engine", device="cpu")
 [scores] = engine.run({image.name: np.load("digit.npy")}).values()
 print(camshaft.__file__, scores.argmax())
 """
+TENSORRT_JOB = """
+import tensorrt as trt
+
+logger = trt.Logger()
+builder = trt.Builder(logger)
+network = builder.create_network()
+assert trt.OnnxParser(network, logger).parse_from_file("model.onnx")
+plan = builder.build_serialized_network(network, builder.create_builder_config())
+print("tensors:", trt.Runtime(logger).deserialize_cuda_engine(plan).num_io_tensors)
+"""
 
 
 class Environment:
@@ -98,6 +108,16 @@ def test_the_package_reads_the_seven(installed):
     assert digit == "7"
 
 
+def test_a_script_gets_tensorrt_only_when_it_is_asked_for(installed):
+    assert "tensors: 2" in installed("python", "-m", "camshaft.tensorrt", "-c", TENSORRT_JOB)
+    assert "No module named 'tensorrt'" in installed("python", "-c", TENSORRT_JOB, status=1)
+
+
+def test_serve_finds_the_package_and_names_its_extra(from_wheel):
+    printed = from_wheel("camshaft", "serve", "model.onnx", status=1)
+    assert_mentions(printed, "Ray", "camshaft[serve]")
+
+
 def test_the_wheel_has_every_python_file():
     sources = ROOT / "python"
     files = {str(path.relative_to(sources)) for path in sources.rglob("*.py")}
@@ -130,8 +150,8 @@ def test_the_wheel_has_the_licences_of_what_it_carries():
     ],
     ids=["program", "package"],
 )
-def test_the_extra_s_nvrtc_is_found_with_no_setting(from_wheel, command):
-    printed = from_wheel(*command, LD_DEBUG="files")
+def test_the_extra_s_nvrtc_is_found_with_no_setting(from_wheel, command, tmp_path):
+    printed = from_wheel(*command, LD_DEBUG="files", CAMSHAFT_CACHE=str(tmp_path))
     loaded = re.findall(r"calling init: (.*/libnvrtc.*)", printed)
     assert len(loaded) == 2  # NVRTC and its built-ins.
     assert all(path.startswith(str(from_wheel.prefix)) for path in loaded)
