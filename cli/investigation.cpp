@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cctype>
+#include <functional>
 
 #include "files.h"
 #include "text.h"
@@ -73,14 +74,14 @@ void print_reduced(const Investigation& investigation) {
               "  ");
 }
 
-/// The verdict stands whatever becomes of this.
-Diagnosis diagnosis_or_excuse(const Engine& engine, const Case& test, const Options& options) {
+/// What has been found stands, whatever becomes of the next piece of work.
+void do_or_excuse(std::string_view otherwise, Diagnosis& diagnosis, const std::function<void()>& work) {
   try {
-    return diagnose(engine, test, options);
+    work();
   } catch (const std::bad_alloc&) {
-    return {.notes = {"the steps could not be examined: out of host memory"}};
+    diagnosis.notes.push_back(fmt::format("{}: out of host memory", otherwise));
   } catch (const Error& error) {
-    return {.notes = {fmt::format("the steps could not be examined: {}", error.what())}};
+    diagnosis.notes.push_back(fmt::format("{}: {}", otherwise, error.what()));
   }
 }
 
@@ -133,16 +134,21 @@ Investigation investigate(const Engine& engine, const Case& test, bool fails, co
                           Console& console) {
   const Options options = console.attached(arguments.options);
   Investigation found = {.reduced_model = arguments.reduced};
-  if (arguments.diagnoses) found.diagnosis = diagnosis_or_excuse(engine, test, options);
+  if (arguments.diagnoses) {
+    do_or_excuse("the steps could not be examined", found.diagnosis,
+                 [&] { found.diagnosis = diagnose(engine, test, options); });
+  }
   if (fails && !arguments.reduced.empty()) {
     const InterruptGuard keep_what_there_is;
-    found.reduced = reduce(engine, test, arguments.reduced, options);
-    if (found.reduced) {
-      found.repeat = command_to_repeat(*found.reduced, arguments);
-    } else {
-      found.diagnosis.notes.emplace_back(
-          "nothing was reduced: built afresh, the model agrees with the reference");
-    }
+    do_or_excuse("nothing was reduced", found.diagnosis, [&] {
+      found.reduced = reduce(engine, test, arguments.reduced, options);
+      if (found.reduced) {
+        found.repeat = command_to_repeat(*found.reduced, arguments);
+      } else {
+        found.diagnosis.notes.emplace_back(
+            "nothing was reduced: built afresh, the model agrees with the reference");
+      }
+    });
   }
   console.clear_bar();
   return found;

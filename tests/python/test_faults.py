@@ -2,6 +2,7 @@
 
 import os
 import shlex
+from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -39,10 +40,10 @@ def mixers(count):
     return [0.75 * random.permutation(np.eye(WIDTH)) + 0.25 / WIDTH for _ in range(count)]
 
 
-def cancelling():
+def cancelling(large=2.0**30):
     """Two matrices, after which channel 0 is a small difference of large numbers, which FP32 loses."""
     spread = np.eye(WIDTH)
-    spread[0, [0, -1]], spread[-1, -1] = 2.0**30, 0
+    spread[0, [0, -1]], spread[-1, -1] = large, 0
     gather = np.eye(WIDTH)
     gather[:, 0], gather[-1] = 1, -np.eye(WIDTH)[0]
     return [spread, gather]
@@ -78,20 +79,26 @@ def tensors_in(folder, stem):
     return {proto.name: numpy_helper.to_array(proto) for proto in protos}
 
 
-@pytest.fixture(scope="module")
-def overflow(tmp_path_factory):
-    """100 layers, of which one outgrows FP16 if the input is large. On the GPU, or else its stand-in."""
+@contextmanager
+def gpu_or_standin():
     if not HAS_GPU and not STANDIN.exists():
         pytest.skip("there is no GPU, and the stand-in for it is not built")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ({} if HAS_GPU else ON_STANDIN | {"CAMSHAFT_CANDIDATES": "1"}).items():
+            patch.setenv(name, value)
+        yield
+
+
+@pytest.fixture(scope="module")
+def overflow(tmp_path_factory):
+    """100 layers, of which one outgrows FP16 if the input is large."""
     camshaft = Camshaft(tmp_path_factory.mktemp("overflow"))
     matrices = mixers(100)
     matrices[CULPRIT] *= 256
     matrices[CULPRIT + 1] /= 256
     layers(camshaft, matrices)
     camshaft.save("large.npy", np.random.default_rng(1).uniform(500, 1000, (4, WIDTH)).astype(np.float32))
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in ({} if HAS_GPU else ON_STANDIN | {"CAMSHAFT_CANDIDATES": "1"}).items():
-            patch.setenv(name, value)
+    with gpu_or_standin():
         camshaft("build", "model.onnx", "-o", "model.engine", *FP16)
         words = ("model.engine", "--input", "large.npy", "--reduce", "small.onnx")
         yield camshaft, camshaft.json("check", *words, status=1)
@@ -129,6 +136,18 @@ class TestAnOverflowInFp16:
         (expected,) = tensors_in(camshaft.folder / "small_data", "output").values()
         (got,) = session.run(None, tensors_in(camshaft.folder / "small_data", "input"))
         np.testing.assert_allclose(got, expected, rtol=1e-5)
+
+
+def test_an_underflow_in_fp16_is_explained_and_keeps_the_layer_that_makes_it(camshaft):
+    gains = [1, 1e-3, 1e-4, 1e4, 1e3, 1]
+    model = layers(camshaft, [gain * matrix for gain, matrix in zip(gains, mixers(6), strict=True)])
+    with gpu_or_standin():
+        report = camshaft.json("check", model, *FP16, "--reduce", "small.onnx", status=1)
+    found = report["diagnosis"]
+    assert found["suspect"]["tensor"] == "r2"
+    assert "FP16 loses digits" in found["suspect"]["finding"]
+    assert found["cure"]["options"][1::2] == ["/2/MatMul=fp32", "/3/MatMul=fp32"]
+    assert report["reduced"]["nodes"] == ["/2/MatMul", "/2/Relu", "/3/MatMul"]
 
 
 @needs_gpu
@@ -184,6 +203,16 @@ class TestOnTheCpu:
         assert "FAILED" in camshaft(*shlex.split(line)[2:], status=1).stdout
         assert "step 11" not in camshaft("check", cancellation, *CPU, "--no-diagnosis", status=1).stdout
 
+    def test_a_slight_departure_does_not_hide_a_gross_one(self, camshaft):
+        slight = cancelling(2.0**14) + mixers(2)
+        alone = camshaft.json("check", layers(camshaft, slight), *CPU, status=1)["diagnosis"]
+        assert alone["suspect"]["step"] == 1
+        model = layers(camshaft, slight + cancelling() + mixers(2))
+        report = camshaft.json("check", model, *CPU, "--reduce", "small.onnx", status=1)
+        assert report["diagnosis"]["suspect"]["step"] == 5
+        assert 'tensor "r1" departs earlier' in report["diagnosis"]["notes"][0]
+        assert report["reduced"]["nodes"] == ["/5/MatMul"]
+
     def test_steps_are_read_through_strides_views_and_concatenation(self, camshaft):
         graph = """g (float[n, 16, 5, 7] x) => (float[n, 5, 7, 16] y) {
             a = Conv<pads = [1, 1, 1, 1]>(x, wa)
@@ -234,6 +263,11 @@ class TestOnTheCpu:
             "4 of 4 values are NaN",
         )
         assert "log" in suspect["nodes"]
+
+    def test_a_nan_in_the_input_is_pointed_out(self, camshaft):
+        x = camshaft.save("x.npy", np.full((4, WIDTH), np.nan, np.float32))
+        found = camshaft.json("check", layers(camshaft, mixers(2)), *CPU, "--input", x)["diagnosis"]
+        assert found["notes"] == ['input "x" holds NaN or infinity itself']
 
     def test_wrong_saved_outputs_are_not_laid_at_a_step(self, camshaft):
         model = layers(camshaft, mixers(3))
@@ -313,6 +347,12 @@ class TestTheFilesOfReduce:
         optional = onnx.OptionalProto.FromString((camshaft.folder / "small_data/input_1.pb").read_bytes())
         assert np.shape(numpy_helper.to_list(sequence)) == (2, 4, WIDTH)
         assert numpy_helper.to_optional(optional).shape == (4, WIDTH)
+
+    def test_the_diagnosis_stands_if_they_cannot_be_written(self, camshaft, cancellation):
+        (camshaft.folder / "small_data/input_0.pb").mkdir(parents=True)
+        report = camshaft.json("check", cancellation, *CPU, "--reduce", "small.onnx", status=1)
+        assert (report["diagnosis"]["suspect"]["step"], report["reduced"]) == (11, None)
+        assert_mentions(report["diagnosis"]["notes"][-1], "nothing was reduced", "input_0.pb")
 
     def test_a_model_that_passes_writes_nothing(self, camshaft):
         done = camshaft("check", layers(camshaft, mixers(2)), *CPU, "--reduce", "small.onnx")

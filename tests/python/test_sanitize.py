@@ -200,7 +200,8 @@ class TestBranchesThatAreRuledOut:
         assert (operators(clean), shapes(clean.graph.output)) == ([taken, "Neg"], {"y": left})
 
     def test_names_that_only_their_scopes_kept_apart(self, camshaft):
-        inner = """<then_branch = c () => (float[2] v) <float[2] w = {3, 5}> { [twin] a = Mul(u, w)  v = Neg(a) },
+        inner = """<then_branch = c () => (float[2] v) <float[2] w = {3, 5}> {
+                [twin] a = Mul(u, w)  v = Neg(a) },
             else_branch = d () => (float[2] v) { v = Exp(u) }>"""
         graph = f"""g (float[2] x, bool flag) => (float[2] y) <bool yes = {{1}}, bool no = {{0}}> {{
             a0 = If(yes) {branches(f"[twin] u = Sin(x)  t = If(yes) {inner}", "e = Cos(x)", "float[2]")}

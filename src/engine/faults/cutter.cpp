@@ -1,9 +1,9 @@
 #include "engine/faults/cutter.h"
 
 #include <algorithm>
-#include <cmath>
 
 #include "base/element.h"
+#include "engine/faults/expectations.h"
 #include "engine/reference.h"
 #include "onnx/node_order.h"
 
@@ -41,12 +41,10 @@ bool may_be_sizes(const Tensor& tensor) {
   return tensor.dtype() == DType::i64 && tensor.shape().size() <= 1 && tensor.size() <= most_axes;
 }
 
-bool outgrows_fp16(const Datum& datum) {
+bool is_beyond_fp16(const Datum& datum) {
   const auto* tensor = std::get_if<Tensor>(&datum);
-  return tensor != nullptr && tensor->dtype() == DType::f32 &&
-         std::ranges::any_of(tensor->values<float>(), [](float value) {
-           return std::isfinite(value) && std::abs(value) > Half::largest;
-         });
+  const double largest = tensor != nullptr && tensor->dtype() == DType::f32 ? largest_finite_in(*tensor) : 0;
+  return largest > Half::largest || (largest > 0 && largest < least_normal_fp16);
 }
 
 }  // namespace
@@ -106,7 +104,7 @@ bool Cutter::add_input(std::string_view name, onnx::Edits& edits, Case& test) co
     return true;
   }
   // Any layer would fail on such an input, and the one that made it would be cut away.
-  if (workshop_.engine().precision() == Precision::fp16 && outgrows_fp16(made->second)) return false;
+  if (workshop_.engine().precision() == Precision::fp16 && is_beyond_fp16(made->second)) return false;
   const std::optional<onnx::ValueInfo> declared = declaration_for(name, made->second);
   if (declared) edits.inputs.push_back(*declared);
   test.inputs.insert(*made);

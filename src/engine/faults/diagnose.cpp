@@ -22,7 +22,7 @@ std::optional<Finding> watch(const Engine& engine, const Case& test, const Works
   if (!stepping) return std::nullopt;
 
   const Verdict verdict = judge(engine, stepping->outputs, stepping->reference, test.tolerance);
-  Finding finding = first_departure(engine, *flow, *stepping, verdict.failed);
+  Finding finding = first_departure(engine, *flow, *stepping, verdict);
   if (judge(engine, stepping->outputs, test.expected, test.tolerance).passed()) {
     finding.notes.emplace_back(
         "it passes when each step waits for the one before, which is a fault in Camshaft");
@@ -84,10 +84,11 @@ Finding cut_short(const Workshop& workshop, const Case& test, std::string_view r
   const Cutter::Nodes& all = cutter.nodes();
   std::optional<Cutter::Piece> shortest = cutter.failing(all, search_stage);
   if (!shortest) return {.notes = {std::string(agreement)}};
+  const Gravity sought = std::min(shortest->verdict.gravity, Gravity::gross);
   for (size_t sound = 0; sound + 1 < shortest->nodes.size();) {
     const size_t count = (sound + shortest->nodes.size()) / 2;
-    if (auto piece =
-            cutter.failing({all.begin(), all.begin() + static_cast<ptrdiff_t>(count)}, search_stage)) {
+    auto piece = cutter.failing({all.begin(), all.begin() + static_cast<ptrdiff_t>(count)}, search_stage);
+    if (piece && piece->verdict.gravity >= sought) {
       shortest = std::move(piece);
     } else {
       sound = count;
@@ -154,6 +155,10 @@ Diagnosis diagnose(const Engine& engine, const Case& test, const Options& option
   const engine::Finding finding =
       fails ? engine::find_fault(workshop, test) : engine::find_special(workshop, test);
   Diagnosis diagnosis = {finding.suspect, std::nullopt, finding.notes, finding.step_errors};
+  for (const auto& input : test.inputs) {
+    if (has_specials(input))
+      diagnosis.notes.push_back(fmt::format("input {} holds NaN or infinity itself", in_quotes(input.first)));
+  }
   if (!fails || !finding.suspect) return diagnosis;
   diagnosis.cure = engine::find_cure(workshop, test, finding);
   if (!diagnosis.cure) diagnosis.notes.emplace_back("no wider precision cures it");

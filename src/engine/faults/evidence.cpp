@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cmath>
+#include <set>
 
 #include "base/element.h"
 #include "base/text.h"
@@ -58,7 +59,12 @@ bool has_wrong_specials(const Sighting& seen) {
   return seen.match && seen.match->difference.unequal_specials > 0;
 }
 
-bool is_out_of_range(const Sighting& seen) {
+bool underflows(const Sighting& seen) {
+  return seen.dtype == DType::f16 && departs(seen) && seen.match->largest_expected > 0 &&
+         seen.match->largest_expected < least_normal_fp16;
+}
+
+bool overflows(const Sighting& seen) {
   return seen.dtype == DType::f16 && seen.match && seen.match->largest_expected > Half::largest;
 }
 
@@ -67,15 +73,31 @@ std::optional<size_t> first_among(const StepSet& steps, const Stepping& stepping
   return found != steps.end() ? std::optional(*found) : std::nullopt;
 }
 
-/// A tensor on the way may be a little further off than the outputs may, so that yields to a NaN later on.
-std::optional<size_t> first_at_fault(const StepSet& steps, const Stepping& stepping) {
-  constexpr double far = 10;
-  if (!first_among(steps, stepping, has_wrong_specials)) return first_among(steps, stepping, departs);
-  return first_among(steps, stepping, [](const Sighting& seen) {
-    if (!seen.match) return seen.dtype == DType::f16 && seen.specials.any();
-    const Difference& difference = seen.match->difference;
-    return has_wrong_specials(seen) || (departs(seen) && !(difference.error <= far * difference.tolerance));
+/// The largest among the results that the step reads, if any of them was compared.
+std::optional<double> error_before(size_t step, const Dataflow& flow, const Stepping& stepping) {
+  std::optional<double> before;
+  for (const size_t source : flow.steps[step].sources.steps) {
+    if (const auto& match = stepping.steps[source].match)
+      before = std::fmax(before.value_or(0), match->difference.error);
+  }
+  return before;
+}
+
+/// A slight departure yields to a NaN later on and, if the outputs are far off, to a leap in the error.
+std::optional<size_t> first_at_fault(const StepSet& steps, Gravity outputs, const Dataflow& flow,
+                                     const Stepping& stepping) {
+  if (first_among(steps, stepping, has_wrong_specials)) {
+    return first_among(steps, stepping, [](const Sighting& seen) {
+      if (!seen.match) return seen.dtype == DType::f16 && seen.specials.any();
+      return gravity_of(seen.match->difference) >= Gravity::gross;
+    });
+  }
+  const auto leap = std::ranges::find_if(steps, [&](size_t step) {
+    const auto& match = stepping.steps[step].match;
+    return match && gravity_of(match->difference) == Gravity::gross &&
+           !(match->difference.error <= gross_factor * error_before(step, flow, stepping).value_or(0));
   });
+  return outputs >= Gravity::gross && leap != steps.end() ? *leap : first_among(steps, stepping, departs);
 }
 
 std::string specials_text(const Sighting& seen) {
@@ -88,11 +110,7 @@ std::string specials_text(const Sighting& seen) {
 std::string departure_text(size_t step, const Dataflow& flow, const Stepping& stepping) {
   const Difference& difference = stepping.steps[step].match->difference;
   if (!(difference.error > difference.tolerance) || difference.tolerance == 0) return difference.fault;
-  std::optional<double> before;
-  for (const size_t source : flow.steps[step].sources.steps) {
-    if (const auto& match = stepping.steps[source].match)
-      before = std::fmax(before.value_or(0), match->difference.error);
-  }
+  const std::optional<double> before = error_before(step, flow, stepping);
   std::string text = fmt::format("its error is {:.2e}, above {:g}", difference.error, difference.tolerance);
   if (!before) return text;
   return fmt::format("{}; that of what it reads is {:.2e}{}", text, *before,
@@ -102,13 +120,17 @@ std::string departure_text(size_t step, const Dataflow& flow, const Stepping& st
 void explain(Suspect& suspect, const Dataflow& flow, const Stepping& stepping) {
   const Sighting& seen = stepping.steps[*suspect.number];
   if (seen.match) suspect.tensor = seen.match->tensor;
-  if (is_out_of_range(seen) && has_wrong_specials(seen)) {
+  if (overflows(seen) && has_wrong_specials(seen)) {
     suspect.kind = Suspect::Kind::overflow;
     suspect.finding = fmt::format("{}; the reference reaches {:.3g}, and FP16 ends at {}",
                                   specials_text(seen), seen.match->largest_expected, Half::largest);
   } else if (!seen.match || has_wrong_specials(seen)) {
     suspect.kind = Suspect::Kind::not_finite;
     suspect.finding = seen.match ? seen.match->difference.fault : specials_text(seen);
+  } else if (underflows(seen)) {
+    suspect.finding = fmt::format(
+        "its error is {:.2e}; the reference reaches only {:.3g}, and FP16 loses digits below {:.2g}",
+        seen.match->difference.error, seen.match->largest_expected, least_normal_fp16);
   } else {
     suspect.finding = departure_text(*suspect.number, flow, stepping);
   }
@@ -119,9 +141,10 @@ std::vector<Remedy> remedies_for(const Suspect& suspect, const StepSet& relevant
                                  const Dataflow& flow, const Stepping& stepping) {
   StepSet steps = {*suspect.number};
   for (const size_t step : relevant) {
-    if (is_out_of_range(stepping.steps[step])) steps.insert(step);
+    if (overflows(stepping.steps[step]) || underflows(stepping.steps[step])) steps.insert(step);
   }
-  if (suspect.kind != Suspect::Kind::departure) steps = with_readers(steps, flow);
+  if (suspect.kind != Suspect::Kind::departure || underflows(stepping.steps[*suspect.number]))
+    steps = with_readers(steps, flow);
   constexpr size_t all = std::numeric_limits<size_t>::max();
   return {nodes_of(steps, engine, 1), nodes_of(steps, engine, all),
           nodes_of(with_neighbours(steps, flow), engine, 1)};
@@ -140,15 +163,20 @@ Finding with_step_errors(const Stepping& stepping) {
 }  // namespace
 
 Finding first_departure(const Engine& engine, const Dataflow& flow, const Stepping& stepping,
-                        std::span<const size_t> ports) {
+                        const Verdict& verdict) {
   Finding finding = with_step_errors(stepping);
-  const StepSet relevant = steps_behind(ports, flow);
-  const std::optional<size_t> step = first_at_fault(relevant, stepping);
+  const StepSet relevant = steps_behind(verdict.failed, flow);
+  const std::optional<size_t> step = first_at_fault(relevant, verdict.gravity, flow, stepping);
   if (!step) return finding;
 
   Suspect& suspect = finding.suspect.emplace(Suspect{.number = step, .step = engine.steps()[*step]});
   explain(suspect, flow, stepping);
   finding.remedies = remedies_for(suspect, relevant, engine, flow, stepping);
+  if (const std::optional<size_t> first = first_among(relevant, stepping, departs); first && first < step) {
+    const Expectations::Match& match = *stepping.steps[*first].match;
+    finding.notes.push_back(fmt::format("tensor {} departs earlier, but only by {:.2e}",
+                                        in_quotes(match.tensor), match.difference.error));
+  }
   if (suspect.kind == Suspect::Kind::departure) {
     finding.unseen = std::count_if(relevant.begin(), relevant.find(*step),
                                    [&](size_t earlier) { return !stepping.steps[earlier].match; });

@@ -1,11 +1,10 @@
 // Reads what the steps were seen to do.
 #pragma once
 
-#include <set>
-
 #include "camshaft/dataflow.h"
 #include "camshaft/faults.h"
 #include "engine/faults/stepping.h"
+#include "engine/faults/workshop.h"
 
 namespace camshaft::engine {
 
@@ -20,9 +19,9 @@ struct Finding {
   size_t unseen = 0;  // Of a departure, the steps before it that could not be compared.
 };
 
-/// Finds the first step that departs from the reference among those that lead to the outputs `ports`.
+/// Finds the first step that departs from the reference among those that lead to the failed outputs.
 Finding first_departure(const Engine& engine, const Dataflow& flow, const Stepping& stepping,
-                        std::span<const size_t> ports);
+                        const Verdict& verdict);
 /// Finds the step in which the outputs' NaNs begin or, if they have none, their infinities.
 Finding first_special(const Engine& engine, const Dataflow& flow, const Stepping& stepping);
 

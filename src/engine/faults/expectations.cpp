@@ -2,8 +2,8 @@
 
 #include <algorithm>
 #include <cmath>
-#include <set>
 
+#include "base/element.h"
 #include "ops/strided.h"
 #include "ops/views.h"
 
@@ -22,8 +22,6 @@ std::map<std::string, Value*> named_results(const Graph& graph) {
   return values;
 }
 
-bool is_byte(DType dtype) { return dtype == DType::i8 || dtype == DType::u8; }
-
 /// Floats are compared in the wider type. So are codes, of which a near tie may round either way, and which
 /// the passes may have given the other signedness.
 std::optional<std::pair<Tensor, Tensor>> in_one_type(const Tensor& got, const Tensor& expected) {
@@ -36,14 +34,6 @@ std::optional<std::pair<Tensor, Tensor>> in_one_type(const Tensor& got, const Te
   if (got.dtype() == expected.dtype()) return std::pair(got, expected);
   if (!is_float(got.dtype()) || !is_float(expected.dtype())) return std::nullopt;
   return std::pair(got.converted(DType::f64), expected.converted(DType::f64));
-}
-
-double largest_finite_in(const Tensor& tensor) {
-  const Tensor wide = tensor.converted(DType::f64);
-  double largest = 0;
-  for (const double value : wide.values<double>())
-    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
-  return largest;
 }
 
 /// What `value` must be for `reader` to give `result`, if the reader only moves all of it.
@@ -62,6 +52,14 @@ std::optional<Tensor> taken_back(const Tensor& result, const Node& reader, const
 }
 
 }  // namespace
+
+double largest_finite_in(const Tensor& tensor) {
+  const Tensor wide = tensor.converted(DType::f64);
+  double largest = 0;
+  for (const double value : wide.values<double>())
+    largest = std::isfinite(value) ? std::max(largest, std::abs(value)) : largest;
+  return largest;
+}
 
 Expectations::Expectations(Graph plain, const Graph& fused, const Tensors& inputs, const Reporter& reporter) {
   const size_t own_outputs = plain.outputs().size();

@@ -7,6 +7,12 @@
 
 namespace camshaft::engine {
 
+/// Below this, FP16 has ever fewer digits.
+constexpr double least_normal_fp16 = 0x1p-14;
+
+/// By magnitude.
+double largest_finite_in(const Tensor& tensor);
+
 /// A rewrite hands a value's name on to whatever stands in for it, so names tie a fused graph to its model.
 class Expectations {
  public:

@@ -47,12 +47,11 @@ class Reducer {
     return shrank;
   }
 
-  /// A piece that is merely a little off must not take the place of one that gives NaN.
+  /// A piece that is merely a little off must not take the place of one that is far off, or gives NaN.
   bool try_keeping(const Cutter::Nodes& nodes) {
     if (!tried_.insert(nodes).second) return false;
     std::optional<Cutter::Piece> piece = cutter_.failing(nodes, reducing_stage);
-    if (!piece || (smallest_.verdict.has_unequal_specials && !piece->verdict.has_unequal_specials))
-      return false;
+    if (!piece || piece->verdict.gravity < smallest_.verdict.gravity) return false;
     smallest_ = *std::move(piece);
     return true;
   }

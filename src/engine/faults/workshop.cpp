@@ -20,7 +20,7 @@ Verdict judge(const Engine& engine, const Data& outputs, const Data& expected,
     const Difference difference = compare(outputs.at(output.name), wanted->second,
                                           tolerance.value_or(default_tolerance(engine, output.dtype)));
     verdict.error = std::fmax(verdict.error, difference.error);
-    verdict.has_unequal_specials |= difference.unequal_specials > 0;
+    verdict.gravity = std::max(verdict.gravity, gravity_of(difference));
     if (difference.passed()) continue;
     if (verdict.passed())
       verdict.fault = fmt::format("in output {}, {}", in_quotes(output.name), difference.fault);

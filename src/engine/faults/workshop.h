@@ -3,15 +3,16 @@
 
 #include "camshaft/faults.h"
 #include "engine/engine_file.h"
+#include "engine/faults/gravity.h"
 
 namespace camshaft::engine {
 
 /// How the outputs of one run compare with those expected.
 struct Verdict {
-  std::vector<size_t> failed;  // Among the engine's outputs.
-  bool has_unequal_specials = false;
-  double error = 0;   // The largest.
-  std::string fault;  // Of the first output that fails.
+  std::vector<size_t> failed;       // Among the engine's outputs.
+  Gravity gravity = Gravity::none;  // The worst.
+  double error = 0;                 // The largest.
+  std::string fault;                // Of the first output that fails.
 
   [[nodiscard]] bool passed() const { return failed.empty(); }
 };
