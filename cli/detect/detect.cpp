@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 #include <cstdio>
 #include <utility>
 
@@ -121,6 +122,8 @@ ExitStatus detect_command(const Arguments& arguments, Console& console) {
   std::vector<video::Config> configs = read_configs(arguments, options);
   Feed feed(arguments.sources, arguments.output, console);
 
+  // A closed stdout is then an error, which removes the unfinished copies.
+  if (!arguments.output.empty()) std::signal(SIGPIPE, SIG_IGN);
   const InterruptGuard guard;
   std::vector<PacedStage> stages;
   for (video::Config& config : configs) stages.emplace_back(std::move(config), options);

@@ -1,5 +1,6 @@
 """camshaft detect, on pictures and on videos."""
 
+import os
 import shutil
 import subprocess
 
@@ -224,6 +225,15 @@ class TestVideos:
             rows, columns = np.nonzero(np.abs(frame - np.array(INK_COLOR)).max(2) < 40)
             left, top = record["objects"][0]["box"][:2]
             assert (columns.min(), rows.min()) == pytest.approx((left, top - 11), abs=2)
+
+    def test_a_closed_stdout_leaves_no_unfinished_copy(self, films, ink, tmp_path):
+        reader, writer = os.pipe()
+        os.close(reader)
+        command = [PROGRAM, *ink, films.folder / "long.webm", "--annotate", tmp_path]
+        done = subprocess.run(command, stdout=writer, stderr=subprocess.PIPE, text=True)
+        os.close(writer)
+        assert "cannot write the results" in done.stderr
+        assert names_in(tmp_path) == []
 
     def test_a_phone_s_video_is_turned_upright(self, camshaft, ink):
         sideways = (

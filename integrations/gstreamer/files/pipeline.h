@@ -11,8 +11,8 @@ namespace camshaft::gstreamer {
 
 /// The Debian packages that read and write the usual videos.
 constexpr const char* install_advice =
-    "install GStreamer's plugins: apt-get install gstreamer1.0-plugins-good gstreamer1.0-plugins-ugly "
-    "gstreamer1.0-libav";
+    "install GStreamer's plugins: apt-get install gstreamer1.0-plugins-good gstreamer1.0-plugins-bad "
+    "gstreamer1.0-plugins-ugly gstreamer1.0-libav";
 
 /// A running pipeline that the caller watches from its own thread.
 class Pipeline {
