@@ -28,8 +28,10 @@ struct Outline {
   std::vector<NodeOutline> nodes;
 };
 
-/// Reads a serialised ONNX model as `build_from_memory` does, and refuses the same, but compiles nothing. Of
-/// the options, `shapes`, `plugins` and the callbacks count.
+/// Reads a model as `build` does, and refuses the same, but compiles nothing. Of the options, `shapes`,
+/// `plugins` and the callbacks count.
+Outline read_outline(const std::filesystem::path& path, const Options& options = {});
+/// The same for what `build_from_memory` takes.
 Outline read_outline(std::span<const std::byte> model, const Options& options = {},
                      const std::filesystem::path& folder = {});
 

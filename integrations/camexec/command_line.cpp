@@ -71,6 +71,12 @@ void check_together(const Settings& settings) {
   }
   if ((settings.int8 || settings.best) && settings.fp8)
     throw bad_argument("INT8 and FP8 cannot be used together").hint("leave out one or the other");
+  for (int64_t expected = 0; const auto& [number, profile] : settings.profiles) {
+    if (number != expected++) {
+      throw bad_argument("profile {} is given shapes, but profile {} is not", number, expected - 1)
+          .hint("number the profiles from 0, as in --profile=0 --optShapes=... --profile=1 --optShapes=...");
+    }
+  }
   if (settings.wants_dla && !settings.allows_gpu_fallback) {
     throw bad_argument("a DLA was asked for, and Camshaft does not use DLAs")
         .hint("add --allowGPUFallback to run the whole model on the GPU");

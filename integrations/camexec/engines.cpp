@@ -2,7 +2,6 @@
 
 #include "camshaft/serialization.h"
 #include "cli/console.h"
-#include "cli/files.h"
 #include "cli/text.h"
 #include "io_formats.h"
 #include "log.h"
@@ -49,9 +48,8 @@ void announce(const Engine& engine) {
 /// It takes an import of the model, so it is read only for the flags that need it.
 Outline outline_if_needed(const Settings& settings, Options options) {
   if (settings.output_formats.empty() && options.layer_precisions.empty()) return {};
-  const std::string model = cli::read_file(settings.onnx);
   options.on_log = ignore_log;
-  return read_outline(std::as_bytes(std::span(model)), options, absolute(settings.onnx).parent_path());
+  return read_outline(settings.onnx, options);
 }
 
 Engine build_engine(const Settings& settings) {

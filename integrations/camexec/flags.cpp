@@ -4,6 +4,7 @@
 #include <limits>
 
 #include "cli/text.h"
+#include "log.h"
 
 namespace camshaft::camexec {
 namespace {
@@ -42,7 +43,14 @@ void store_bound(Settings& settings, std::string_view value) {
   shapes = parse_named_shapes(value);
 }
 
-void add_plugin(Settings& settings, std::string_view value) { settings.plugins.push_back(parse_path(value)); }
+void add_plugin(Settings& settings, std::string_view value) {
+  const std::filesystem::path library = parse_path(value);
+  if (library.filename().string().starts_with("libnvinfer_plugin.so")) {
+    warn("{} is not loaded: TensorRT's common plugins are built in", value);
+  } else {
+    settings.plugins.push_back(library);
+  }
+}
 
 void choose_device(Settings& settings, std::string_view value) {
   if (value == "cpu") {

@@ -37,6 +37,7 @@ std::string with_own_flags(std::string message) {
       {"--precision", "precision"},
       {"--memory ", "--memory="},
       {"--calib FOLDER", "--calib=FOLDER"},
+      {"build an engine from it first, or use open(), which takes either", "give it as --onnx"},
       {"--plugin", "--plugins"},
   });
   for (const auto& [theirs, ours] : spellings) {

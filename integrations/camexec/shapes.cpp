@@ -99,7 +99,7 @@ void check_shape_names(const Settings& settings, std::span<const Port> inputs) {
 
 void set_shapes(Options& options, const Settings& settings, std::span<const Port> inputs) {
   check_shape_names(settings, inputs);
-  const int64_t count = settings.profiles.empty() ? 1 : settings.profiles.rbegin()->first + 1;
+  const size_t count = settings.profiles.size();
   if (count > 1) options.metadata[count_key] = fmt::to_string(count);
   for (const Port& input : inputs) {
     const std::map<int64_t, ShapeRange> ranges = ranges_of(input, settings);

@@ -44,11 +44,7 @@ Outline outline_as_imported(onnx::Imported model, const onnx::GraphProto& graph)
           std::move(nodes)};
 }
 
-}  // namespace
-
-Outline read_outline(std::span<const std::byte> model, const Options& options,
-                     const std::filesystem::path& folder) {
-  const onnx::Source source = engine::source_in_memory(model, folder);
+Outline outline_of(const onnx::Source& source, const Options& options) {
   const onnx::GraphProto graph = onnx::parse_model(source.model.text()).graph;
   const auto plugins = std::make_shared<const plugin::Plugins>(options.plugins, source);
   const auto shapes = engine::Recipe().with(options).shapes;
@@ -59,6 +55,18 @@ Outline read_outline(std::span<const std::byte> model, const Options& options,
     if (error.kind() != Error::Kind::argument || !shapes.empty()) throw;
     return outline_as_declared(source, graph);
   }
+}
+
+}  // namespace
+
+Outline read_outline(const std::filesystem::path& path, const Options& options) {
+  const auto file = engine::read_model_file(path, engine::Accept::engine_or_onnx, Reporter(options));
+  return outline_of(file.origin.source, options);
+}
+
+Outline read_outline(std::span<const std::byte> model, const Options& options,
+                     const std::filesystem::path& folder) {
+  return outline_of(engine::source_in_memory(model, folder), options);
 }
 
 const std::map<std::string, ShapeRange>& shape_ranges(const Engine& engine) {

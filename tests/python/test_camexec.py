@@ -160,6 +160,9 @@ class TestCommandLine:
             ("--optShapes=x:1x3 --optShapes=x:2x3", ["twice for profile 0"]),
             ("--minShapes=x:4x3 --maxShapes=x:2x3", ["4x3", "2x3", "rise"]),
             ("--optShapes=x:4x3 --shapes=x:2x3", ["2x3", "f32[4,3]", "--minShapes"]),
+            ("--optShapes=x:1x3 --profile=2 --optShapes=x:2x3", ["profile 2", "profile 1 is not"]),
+            ("--loadEngine=model.onnx", ["an ONNX model", "give it as --onnx"]),
+            ("--shapes=x:1x4 --outputIOFormats=fp16:chw", ["model.onnx", "fixes axis 1"]),
             ("--useProfile=1", ["no profile 1"]),
             ("--loadInputs=z:x.bin", ['"z"', '"x"']),
             ("--loadInputs=x:x.bin", ["x.bin", "No such file"]),
@@ -203,6 +206,9 @@ class TestCommandLine:
 
     def test_a_tilde_is_the_home_folder(self, tmp_path, camexec):
         Camexec(tmp_path.parent, {"HOME": str(tmp_path)})("--onnx=~/model.onnx", "--device=cpu")
+
+    def test_tensorrt_s_own_plugin_library_is_not_needed(self, camexec):
+        assert "built in" in camexec(MODEL, "--plugins=build/out/libnvinfer_plugin.so.8").warnings
 
     def test_a_plugin_is_needed_to_build_and_to_load(self, camexec):
         use(camexec, twice())
@@ -371,6 +377,15 @@ class TestPrecisions:
         camexec("--loadEngine=e", "--loadInputs=x:x,at:at,flip:flip", "--dumpRawBindingsToFile")
         assert_array_equal(np.fromfile(camexec.folder / "y.output.2.fp16.raw", np.float16), [-3, -1.5])
         assert_array_equal(np.fromfile(camexec.folder / "best.output.1.int32.raw", np.int32), [1])
+
+    def test_an_engine_s_model_can_be_built_again_with_other_types(self, camexec):
+        camexec(MODEL, "--saveEngine=e", "--skipInference")
+        camexec("--onnx=e", "--outputIOFormats=fp16:chw", "--dumpRawBindingsToFile")
+        assert (camexec.folder / "y.output.1.3.fp16.raw").stat().st_size == 6
+
+    def test_an_engine_may_have_ultralytics_header(self, camexec, camshaft):
+        camshaft("build", "model.onnx", "-o", "e", "--ultralytics", "--shape", "2x3")
+        assert shapes_run(camexec("--loadEngine=e")) == {"x": "2x3"}
 
     def test_a_loaded_engine_is_not_rebuilt(self, camexec):
         camexec(MODEL, "--saveEngine=e", "--noTF32", "--skipInference")
