@@ -144,7 +144,7 @@ class TestRunning:
             (lambda: context.set_tensor_address("q", 256), "'q'", "'x', 'b', 'z', 'a'"),
             (lambda: context.set_input_shape("x", (4, 3)) and context.execute_async_v3(0), '"x"', "null"),
             (lambda: context.execute_v2(buffers[:3]), "3 bindings"),
-            (lambda: context.execute_v2([*buffers[:3], None]), '"a"', "48 bytes"),
+            (lambda: context.execute_v2([*buffers[:3], None]), 'output "a"', "set_tensor_address"),
             (lambda: context.execute_v2([*buffers[:3], buffers[0]]), "overlaps"),
             (lambda: context.execute_async_v2(buffers, 0, 256), "input_consumed"),
             (lambda: context.execute(8, buffers), "batch size is 8"),
@@ -184,12 +184,28 @@ class TestRunning:
                 self.shape = shape
 
         context, allocator = Workshop(FIND).engine().create_execution_context(), Allocator()
+        assert not context.execute_v2([Buffer(np.ones(5, np.float32)), 0])
+        assert_mentions(context.engine._logger.take_errors(), '"places"', "set_output_allocator")
         assert context.set_output_allocator("places", allocator)
         assert context.execute_v2([Buffer(np.float32([0, 7, 0, 0, 2])), 0])
         assert (allocator.shape, allocator.buffer.read().view(np.int64).tolist()) == ((1, 2), [1, 4])
         assert context.get_tensor_shape("places") == (1, -1), "the next run may need more room"
         assert context.execute_v2([Buffer(np.zeros(5, np.float32)), 0])
         assert allocator.shape == (1, 0)
+
+    def test_an_empty_tensor_needs_no_address(self):
+        context = Workshop(AFFINE).engine().create_execution_context()
+        assert context.set_input_shape("x", (0, 3))
+        assert context.execute_v2([0, Buffer(B), 0, 0])
+
+    def test_an_input_that_is_also_an_output_is_bound_by_number(self):
+        shop = Workshop("same (float[3] x) => (float[3] x) {}")
+        context, buffers = shop.engine().create_execution_context(), [Buffer(B), Buffer(0 * B)]
+        assert context.set_tensor_address("x", buffers[0])
+        assert not context.execute_async_v3(0)
+        assert_mentions(shop.log.take_errors(), 'output "x"', "by number")
+        assert context.execute_async_v2(buffers, 0)
+        assert_array_equal(buffers[1].read(), B)
 
     def test_a_shape_input_is_on_the_host(self):
         shop = Workshop(COUNT)
@@ -466,6 +482,11 @@ class TestCalibration:
         assert precision_of_second() == "int8"
         second.precision = trt.float32
         assert precision_of_second() == "fp32"
+
+    def test_too_few_dynamic_ranges_are_refused(self):
+        shop = int8_shop(None)
+        shop.network.get_input(0).dynamic_range = (0, 1)
+        assert_mentions(shop.refusal(), "too few tensors have a dynamic range", "Relu", "int8_calibrator")
 
     def test_a_pinned_layer_that_is_folded_away_is_no_error(self):
         shop = Workshop(CHAIN)

@@ -1,5 +1,6 @@
 """Turns a network and its config into Camshaft's options, and builds."""
 
+import re
 import struct
 import tempfile
 from collections.abc import Sequence
@@ -64,7 +65,7 @@ class Build:
                 self._logger.log(ILogger.WARNING, "there is a calibrator, so dynamic ranges are not used")
             return self._calibrate(calibrator)
         if ranges:
-            return self._build_from_cache(ranges, "the dynamic ranges")
+            return self._build_from_ranges(ranges)
         raise ArgumentError(
             "BuilderFlag.INT8 needs scales, but the model is not quantised\n"
             "  hint: set config.int8_calibrator or the tensors' dynamic ranges, or use BuilderFlag.FP16"
@@ -119,6 +120,17 @@ class Build:
                 is_port = tensor.is_network_input or tensor.is_network_output
                 lines.append(f"{tensor._edit().inner_name if is_port else tensor._onnx_name}: {scale}\n")
         return "".join(lines).encode()
+
+    def _build_from_ranges(self, cache: bytes) -> Engine:
+        try:
+            return self._build_from_cache(cache, "the dynamic ranges")
+        except Error as error:
+            if not (missing := re.search("it has no scale for (.*)", str(error))):
+                raise
+            raise ArgumentError(
+                f"too few tensors have a dynamic range: {missing[1]}, for one, has none\n"
+                "  hint: give one to each input of a convolution or product, or set config.int8_calibrator"
+            ) from None
 
     def _calibrate(self, calibrator: IInt8Calibrator) -> Engine:
         if cache := cache_of(calibrator, self._logger):

@@ -217,6 +217,8 @@ class IExecutionContext(Scoped):
             raise ArgumentError(f'input "{missing[0]}" has no shape\n  hint: call set_input_shape first')
         for port, values in self._shape_values.items():
             addresses[port] = values.ctypes.data
+        if not all(addresses):
+            self._check_unbound(addresses)
 
         def allocate(port: int, shape: Sequence[int], size: int) -> int:
             allocator, name = self._allocators[port], self._ports[port].name
@@ -228,6 +230,17 @@ class IExecutionContext(Scoped):
         self._session.enqueue(addresses, set(self._allocators), allocate, stream, wait or bool(self.profiler))
         if self.profiler:
             self._report_times(self.profiler, addresses)
+
+    def _check_unbound(self, addresses: list[int]) -> None:
+        """Only an empty tensor, or an output with an allocator, can do without an address."""
+        for port, address in enumerate(addresses):
+            if address or port in self._allocators or 0 in (shape := self.get_tensor_shape(port)):
+                continue
+            name, side = self._ports[port].name, "input" if port < len(self._shapes) else "output"
+            advice = "call set_output_allocator" if -1 in shape else "call set_tensor_address"
+            if self.engine._number(name) != port:
+                advice = "an input has the same name, so give bindings by number to execute_async_v2"
+            raise ArgumentError(f'{side} "{name}" is {shape}, and its address is null\n  hint: {advice}')
 
     def _report_times(self, profiler: IProfiler, addresses: list[int]) -> None:
         inputs = {
