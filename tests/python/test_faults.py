@@ -213,6 +213,12 @@ class TestOnTheCpu:
         assert 'tensor "r1" departs earlier' in report["diagnosis"]["notes"][0]
         assert report["reduced"]["nodes"] == ["/5/MatMul"]
 
+    def test_an_error_that_only_builds_up_is_reduced_to_a_slight_one(self, camshaft):
+        """One layer is about four times the tolerance off, and all of them over ten times."""
+        words = ("--tolerance", 2e-8, "--no-diagnosis", "--reduce", "small.onnx")
+        report = camshaft.json("check", layers(camshaft, mixers(40)), *CPU, *words, status=1)
+        assert len(report["reduced"]["nodes"]) == 1
+
     def test_steps_are_read_through_strides_views_and_concatenation(self, camshaft):
         graph = """g (float[n, 16, 5, 7] x) => (float[n, 5, 7, 16] y) {
             a = Conv<pads = [1, 1, 1, 1]>(x, wa)

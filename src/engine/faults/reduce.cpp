@@ -26,7 +26,8 @@ class Reducer {
     if (computing != smallest_.nodes) try_keeping(computing);
     for (size_t run = smallest_.nodes.size(); run > 1;) {
       run = (std::min(run, smallest_.nodes.size()) + 1) / 2;
-      remove_runs_of(run);
+      // A few neighbouring culprits lie in two such runs at most, so a third could have gone.
+      if (!remove_runs_of(run) && run >= 4 && smallest_.nodes.size() > 2 * run) builds_up_ = true;
     }
     while (remove_runs_of(1)) {
     }
@@ -51,7 +52,9 @@ class Reducer {
   bool try_keeping(const Cutter::Nodes& nodes) {
     if (!tried_.insert(nodes).second) return false;
     std::optional<Cutter::Piece> piece = cutter_.failing(nodes, reducing_stage);
-    if (!piece || piece->verdict.gravity < smallest_.verdict.gravity) return false;
+    const Gravity present = smallest_.verdict.gravity;
+    const Gravity sought = builds_up_ && present == Gravity::gross ? Gravity::slight : present;
+    if (!piece || piece->verdict.gravity < sought) return false;
     smallest_ = *std::move(piece);
     return true;
   }
@@ -59,6 +62,8 @@ class Reducer {
   Cutter& cutter_;
   Cutter::Piece smallest_;
   std::set<Cutter::Nodes> tried_;
+  bool builds_up_ =
+      false;  // Only many nodes together are far off, so a slight failure is all there is to find.
 };
 
 /// Writes STEM_0.pb and so on, and removes those that an earlier, longer list left.
