@@ -6,6 +6,7 @@ class Page {
   #words = [];
   #precision = null;
   #isDue = false;
+  #addressTimer;
 
   constructor(report) {
     this.run = new Run(report);
@@ -32,10 +33,9 @@ class Page {
       this.timeline.reveal(item);
       this.table.reveal(item);
     }
-    const anchor = item === null ? "" : `#${item.anchor}`;
-    // A page that is embedded in another has no address of its own.
-    if (location.hash !== anchor && location.protocol !== "about:")
-      history.replaceState(null, "", anchor || "#");
+    // Browsers refuse to change the address as often as a held key repeats.
+    clearTimeout(this.#addressTimer);
+    this.#addressTimer = setTimeout(() => this.#writeAddress(), 300);
     this.redraw();
   }
 
@@ -47,6 +47,13 @@ class Page {
       this.timeline.draw();
       this.table.draw();
     });
+  }
+
+  #writeAddress() {
+    const anchor = this.chosen === null ? "" : `#${this.chosen.anchor}`;
+    // A page that is embedded in another has no address of its own.
+    if (location.hash !== anchor && location.protocol !== "about:")
+      history.replaceState(null, "", anchor || "#");
   }
 
   #followAddress() {

@@ -22,7 +22,7 @@ function search(words) {
   all("#search")[0].value = words;
   all("#search")[0].dispatchEvent(new Event("input"));
 }
-document.body.dataset.answer = JSON.stringify((() => { %s })());
+(async () => { %s })().then((answer) => (document.body.dataset.answer = JSON.stringify(answer)));
 </script>"""
 
 
@@ -34,6 +34,7 @@ def browse(camshaft, script, *arguments):
     # Chromium's sandbox does not start as root, or in most containers.
     options = ["--headless", "--no-sandbox", "--disable-background-networking", "--enable-logging=stderr"]
     options += ["--window-size=1400,1000", f"--user-data-dir={camshaft.folder / 'profile'}"]
+    options += ["--virtual-time-budget=2000"]  # Timers fire at once.
     done = subprocess.run(
         ["chromium", *options, "--dump-dom", probed.as_uri()],
         capture_output=True,
@@ -48,6 +49,7 @@ def test_a_search_finds_a_node_and_its_row_shows_the_details(camshaft):
     steps = camshaft.json("inspect", DIGITS / "model.onnx", *CPU)["steps"]
     wanted = steps[1]["nodes"][-1]
     script = f"""search({json.dumps(wanted.upper())}); all("#rows .row")[0].click();
+        await new Promise((go) => setTimeout(go, 1000));
         return [texts("#rows .number"), texts("#details")[0], location.hash];"""
     numbers, details, anchor = browse(camshaft, script, DIGITS / "model.onnx", *CPU)
     assert (numbers, anchor) == (["1"], "#step-1")
