@@ -40,6 +40,14 @@ StepTimes time_steps(const Engine& engine, Console& console) {
   }
 }
 
+/// Many files are called model.onnx, and only their folders tell them apart.
+std::string title_for(const std::filesystem::path& model) {
+  std::error_code unknown;
+  const std::filesystem::path folder =
+      std::filesystem::absolute(model, unknown).lexically_normal().parent_path();
+  return (model.stem() == "model" ? folder.filename() / model.filename() : model.filename()).string();
+}
+
 void write_page(const Arguments& arguments, const Engine& engine, const StepTimes& measured) {
   std::vector<std::string> notices;
   if (!measured.obstacle.empty()) {
@@ -54,8 +62,8 @@ void write_page(const Arguments& arguments, const Engine& engine, const StepTime
         "The steps have no edges or memory, because this engine file was saved without them. To add them: "
         "camshaft build old.engine -o new.engine");
   }
-  replace_file(arguments.html, page_with(page_json(arguments.model.filename().string(), engine,
-                                                   measured.roofline, dataflow, notices)));
+  replace_file(arguments.html, page_with(page_json(title_for(arguments.model), engine, measured.roofline,
+                                                   dataflow, notices)));
 }
 
 void print_overview(const Engine& engine) {

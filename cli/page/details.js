@@ -77,8 +77,8 @@ class Details {
     return [
       step.over_floor && tinted(timeBar(step, Math.max(step.ms, step.floor_ms)), step.tint),
       facts(
-        ["measured", dotted(inTime(step.ms), `${inPercent(step.ms, this.#run.totalMs)} of the run`,
-                            step.over_floor && `${asMultiple(step.over_floor)} its floor`)],
+        ["measured", dotted(inTime(step.ms), step.over_floor && `${asMultiple(step.over_floor)} its floor`)],
+        ["share", `${inPercent(step.ms, this.#run.totalMs)} of the run`],
         ["floor", step.over_floor && `${inTime(step.floor_ms)}, set by ${bound}`],
         ["rates", dotted(step.tflop_per_second && `${figure(step.tflop_per_second)} TFLOP/s`,
                          step.gb_per_second && `${figure(step.gb_per_second)} GB/s`)],

@@ -6,7 +6,7 @@ function aboveFloor(step) {
 }
 
 class Table {
-  static #widestGraph = 190;
+  static #widestGraph = 130;
   static #plainIndent = 10;
 
   #page;

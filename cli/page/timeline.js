@@ -39,13 +39,13 @@ class Timeline {
     const last = Math.ceil(this.#start + this.#span);
     const steps = this.#run.items.slice(first, last + 1).filter((item) => item.kind === "step");
     const tracks = [
-      { share: 1.25, title: "Graph", draw: (box) => this.#drawGraph(sheet, box, first, last) },
+      { share: 1.15, title: "Graph", draw: (box) => this.#drawGraph(sheet, box, first, last) },
       this.#run.hasTimes && {
-        share: 1, title: "Time", draw: (box) => this.#drawTimes(sheet, box, steps),
+        share: 1.25, title: "Time", draw: (box) => this.#drawTimes(sheet, box, steps),
         key: this.#run.hasFloors ? ["solid: floor", "pale: above it"] : [],
       },
       this.#run.hasFlow && {
-        share: 0.8, title: "Memory", draw: (box) => this.#drawMemory(sheet, box, steps),
+        share: 0.7, title: "Memory", draw: (box) => this.#drawMemory(sheet, box, steps),
         key: ["tensors alive"],
       },
     ].filter(Boolean);

@@ -109,6 +109,7 @@ def test_the_page_needs_nothing_else_and_agrees_with_the_json(camshaft):
     assert all(step["ms"] > 0 and step["floor_ms"] is None for step in page.report["steps"])
     (notice,) = page.report["notices"]
     assert "no floors" in notice
+    assert page.report["model"] == "digits/model.onnx"
 
 
 def model_with_awkward_names(camshaft):
