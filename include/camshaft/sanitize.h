@@ -25,7 +25,7 @@ struct Sanitized {
     std::string type;  ///< For example "f32[batch,3,224,224]".
   };
 
-  size_t nodes_before = 0;  ///< In the main graph.
+  size_t nodes_before = 0;  ///< In the main graph, and in the branches that were moved into it.
   size_t nodes_after = 0;
   size_t folded = 0;  ///< The rest of the difference was dead, or cut away.
   std::vector<Declaration> inputs;
