@@ -28,6 +28,7 @@ Case = tuple[Array, Array]
 """An input, and its right output."""
 
 NAME = "perceptron"
+_MOST_SECONDS_TO_START = 300
 
 
 def save_perceptron(folder: Path, width: int, layers: int) -> Path:
@@ -89,20 +90,22 @@ def serving(*command: object) -> Iterator[Server]:
         stdout=subprocess.PIPE,
         text=True,
         process_group=0,
-        preexec_fn=lambda: signal.signal(
-            signal.SIGINT, signal.SIG_DFL
-        ),  # A job in the background ignores it.
+        # A job in the background ignores it.
+        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
     )
     with process:
         assert process.stdout is not None
-        ready = next((line for line in process.stdout if line.startswith("serving ")), None)
-        if ready is None:
-            raise RuntimeError(f"the server ended with status {process.wait()} before it was ready")
-        server = Server(process, ready.strip().partition("http://")[2])
+        watchdog = threading.Timer(_MOST_SECONDS_TO_START, process.terminate)
+        watchdog.start()
         try:
-            yield server
+            ready = next((line for line in process.stdout if line.startswith("serving ")), None)
+            watchdog.cancel()
+            if ready is None:
+                raise RuntimeError(f"the server ended with status {process.wait()} before it was ready")
+            yield Server(process, ready.strip().partition("http://")[2])
         finally:
-            server.interrupt()
+            watchdog.cancel()
+            Server(process, "").interrupt()
 
 
 @dataclass(frozen=True)
@@ -174,18 +177,9 @@ def main() -> None:
         cases = cases_for(model, 2 * arguments.connections)
         print("| `--batching` | Requests a second | Median ms | 99th percentile ms | Rows a run |")
         print("|---|---|---|---|---|")
+        command = [arguments.camshaft, "serve", model, "--quiet"]
         for mode in ("off", "auto"):
-            command = [
-                arguments.camshaft,
-                "serve",
-                model,
-                "--port",
-                free_port(),
-                "--batching",
-                mode,
-                "--quiet",
-            ]
-            with serving(*command, *others) as server:
+            with serving(*command, "--port", free_port(), "--batching", mode, *others) as server:
                 print(f"| `{mode}` | {measure(server, cases, arguments.connections, arguments.seconds)} |")
 
 

@@ -18,7 +18,7 @@ from camshaft.serve import PackedEngine, Predictor, confine_ray
 from manual import examples
 from package_support import ON_STANDIN, STANDIN
 from serving import cases_for, free_port, rows_and_runs, save_perceptron, serving, under_load
-from support import PROGRAM, ROOT, assert_mentions
+from support import DIGITS, PROGRAM, ROOT, assert_mentions
 
 SMALL = {"num_cpus": 1, "object_store_memory": 200 << 20}
 
@@ -106,6 +106,13 @@ def test_an_engine_for_a_gpu_is_built_once_and_goes_where_the_gpu_is(cluster, tm
         outcomes = under_load(server, cases_for(model, 8, most_rows=3), 4, lambda: time.sleep(1))
         assert {outcome.verdict for outcome in outcomes} == {"right"}
         assert "GPU" not in ray.available_resources()
+
+
+def test_a_name_need_not_be_short_or_in_ascii(cluster):
+    name = "数字の分類 " * 10
+    options = ["--name", name, "--device", "cpu", "--address", cluster.address, "--port", free_port()]
+    with serving(PROGRAM, "serve", DIGITS / "model.onnx", *options) as server, server.client() as client:
+        assert client.get_model_metadata(name)["name"] == name
 
 
 def test_the_manuals_command(cluster, monkeypatch):

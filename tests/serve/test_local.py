@@ -1,6 +1,7 @@
 """A server that starts its own Ray, and Triton's own client."""
 
 import http.client
+import subprocess
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -18,7 +19,7 @@ from prometheus_client.parser import text_string_to_metric_families
 from tritonclient.utils import InferenceServerException
 
 from serving import NAME, free_port, rows_and_runs, serving, triton_input, under_load
-from support import PROGRAM, assert_mentions, port
+from support import DIGITS, PROGRAM, assert_mentions, port
 
 LENGTH = "Inference-Header-Content-Length"
 
@@ -50,7 +51,13 @@ def ask(server, method, path, headers=None):
     return response.status, response.read().decode()
 
 
-def test_health_and_metadata(client):
+def assert_all_end(processes):
+    _, alive = psutil.wait_procs(processes, timeout=15)
+    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+
+
+def test_health_and_metadata(server, client):
+    assert ask(server, "GET", "/-/healthz")[0] == 200
     assert client.is_server_live()
     assert client.is_server_ready()
     assert client.is_model_ready(NAME)
@@ -146,7 +153,7 @@ def test_nothing_listens_beyond_loopback_or_reports(server):
 
 
 def test_ctrl_c_finishes_requests_and_leaves_no_process(server, cases):
-    """This one comes last."""
+    """It ends the server that the tests above share."""
     processes = psutil.Process(server.process.pid).children(recursive=True)
     x, y = cases[0]
     body, length = triton.InferenceServerClient.generate_request_body([triton_input("x", x)])
@@ -165,5 +172,17 @@ def test_ctrl_c_finishes_requests_and_leaves_no_process(server, cases):
         )
         assert_allclose(result.as_numpy("y"), y, atol=1e-4)
         assert status.result() == 0
-    _, alive = psutil.wait_procs(processes, timeout=15)
-    assert [process for process in alive if process.status() != psutil.STATUS_ZOMBIE] == []
+    assert_all_end(processes)
+
+
+def test_sigterm_during_the_start_leaves_no_process():
+    command = [PROGRAM, "serve", DIGITS / "model.onnx", "--device", "cpu", "--port", str(free_port())]
+    with psutil.Popen(command, stderr=subprocess.PIPE, text=True) as main:
+        while not any(child.name().startswith("ray::Serve") for child in main.children(recursive=True)):
+            assert main.poll() is None
+            time.sleep(0.25)
+        processes = main.children(recursive=True)
+        main.terminate()
+        assert_mentions(main.communicate(timeout=120)[1], "interrupted before the model was served")
+        assert main.returncode == 1
+    assert_all_end(processes)

@@ -9,6 +9,7 @@ import socket
 import sys
 import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import fields
 from importlib.util import find_spec
 from pathlib import Path
@@ -61,7 +62,7 @@ def main(words: Sequence[str]) -> int:
 
 
 def _as_name(text: str) -> str:
-    """A name stands in URLs, in metrics and in Ray's own names."""
+    """A name stands in URLs and in metrics."""
     return "".join(letter if letter.isprintable() and letter not in "/#" else "_" for letter in text)
 
 
@@ -130,8 +131,12 @@ def _serve(arguments: argparse.Namespace) -> None:
     service = deployed(PackedEngine(engine), engine.device, _for_replicas(options), stacking, settings)
     del engine  # Its memory on the GPU is for the replicas.
     _log.info("joining the Ray cluster" if settings.address else "starting Ray")
+    _interrupt_on_signals()
     with service as url:
-        _wait_for_signal(f"serving {settings.name} at {url}")
+        with suppress(KeyboardInterrupt):
+            print(f"serving {settings.name} at {url}", flush=True)
+            while True:
+                time.sleep(1)  # Unlike pause(), this also returns when another thread took the signal.
         _log.info("stopping")
 
 
@@ -182,18 +187,17 @@ def _reason_for(error: OSError | UnicodeError) -> str:
     return os.strerror(error.errno) if error.errno and error.errno > 0 else str(error)
 
 
-def _wait_for_signal(announcement: str) -> None:
+def _interrupt_on_signals() -> None:
     """A second signal ends the process at once. One that is ignored, as under nohup, stays so."""
     heeded = [which for which in _STOPPING_SIGNALS if signal.getsignal(which) != signal.SIG_IGN]
-    try:
-        for which in heeded:
-            signal.signal(which, signal.default_int_handler)
-        print(announcement, flush=True)
-        while True:
-            time.sleep(1)  # Unlike pause(), this also returns when another thread took the signal.
-    except KeyboardInterrupt:
+
+    def interrupt(*_: object) -> None:
         for which in heeded:
             signal.signal(which, signal.SIG_DFL)
+        raise KeyboardInterrupt
+
+    for which in heeded:
+        signal.signal(which, interrupt)
 
 
 def _progress_printer() -> Callable[[Progress], None]:

@@ -1,8 +1,11 @@
 """Puts an engine on Ray Serve, and takes it off again."""
 
+import hashlib
 import logging
 import math
 import os
+import re
+import signal
 import sys
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
@@ -41,11 +44,13 @@ def deployed(
     cpus = threads if settings.address else 1
     with ExitStack() as undo:
         undo.callback(ray.shutdown, wait_for_processes=True)
+        on_termination = signal.getsignal(signal.SIGTERM)
         _join_ray(settings, options.get("device", "auto"))
+        signal.signal(signal.SIGTERM, on_termination)  # Ray has put in one that reports a crash.
         gpus = _gpus_per_replica(settings, device)
         _check_room(settings, {"CPU": cpus, "GPU": gpus})
-        application = f"camshaft-{settings.name}"
-        ledger = _claim(application)
+        application = _application_for(settings.name)
+        ledger = _claim(application, settings.name)
         url = _start_serve(settings, undo)
 
         # Ray shows each replica its own GPU alone.
@@ -129,14 +134,20 @@ def _check_room(settings: Settings, per_replica: dict[str, float]) -> None:
         _log.warning("%s: waiting for the cluster to grow", shortage)
 
 
-def _claim(application: str) -> Any:
+def _application_for(model: str) -> str:
+    """Serve puts this in file names, and in metrics, where a letter beyond ASCII stalls its controller."""
+    is_plain = re.fullmatch(r"[\w.-]{1,64}", model, re.ASCII)
+    return f"camshaft-{model if is_plain else hashlib.sha256(model.encode()).hexdigest()[:16]}"
+
+
+def _claim(application: str, model: str) -> Any:
     """The ledger lives as long as this process, so its name also says that the application is taken."""
     actor = ray.remote(num_cpus=0, max_restarts=-1)(Ledger)
     try:
         return actor.options(name=application, namespace="camshaft").remote()
     except ValueError:
         raise ArgumentError(
-            f"the cluster already serves {application}\n  hint: stop that, or give another --name and --route"
+            f"the cluster already serves {model!r}\n  hint: stop that, or give another --name and --route"
         ) from None
 
 
