@@ -5,7 +5,7 @@
 
 #include "ir/queries.h"
 #include "ops/map.h"
-#include "ops/matmul.h"
+#include "passes/products.h"
 
 namespace camshaft::passes {
 namespace {
@@ -14,7 +14,7 @@ namespace {
 class EpilogueJoiner {
  public:
   EpilogueJoiner(std::span<Node* const> products, int first_slot)
-      : products_(products), first_slot_(first_slot), axis_(products[0]->output()->rank() - 1) {
+      : products_(products), first_slot_(first_slot), axis_(column_axis(*products[0])) {
     for (const Node* product : products) {
       columns_ += columns_of(*product);
       ExprSet& known = known_.emplace_back();
@@ -34,10 +34,7 @@ class EpilogueJoiner {
  private:
   using Peers = std::vector<Expr>;  // One from each product.
 
-  static const Expr& epilogue_of(const Node& product) {
-    return product.op.as<ops::MatMul>()->product.epilogue;
-  }
-  static int64_t columns_of(const Node& product) { return product.output()->shape().back().value(); }
+  static const Expr& epilogue_of(const Node& product) { return ops::product_of(product.op)->epilogue; }
   [[nodiscard]] uint64_t column_bit() const { return uint64_t{1} << axis_; }
 
   /// Whether the column settles it, given that the column settles its operands.
@@ -133,7 +130,7 @@ class EpilogueJoiner {
       std::vector<Tensor> tensors;
       for (const Value* input : products_[k]->inputs) tensors.push_back(input->constant.value_or(Tensor()));
       const TensorType type = {dtype, {columns_of(*products_[k])}};
-      const Expr entry = peers[k].at(Indices(axis_ + 1, Dim::index(0, type.shape[0])));
+      const Expr entry = peers[k].at(Indices(products_[k]->output()->rank(), Dim::index(0, type.shape[0])));
       const Tensor part = evaluate(ops::Map{type, entry}, tensors, type);
       end = std::copy_n(part.data(), part.bytes(), end);
     }

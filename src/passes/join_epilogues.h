@@ -1,4 +1,4 @@
-// One epilogue for matrix products whose columns are laid side by side.
+// One epilogue for products whose columns or filters are laid side by side.
 #pragma once
 
 #include <optional>

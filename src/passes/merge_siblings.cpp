@@ -1,16 +1,17 @@
 // Siblings are products of one left factor with constant weights, as a transformer's queries, keys and values
-// are. This runs once every precision is settled and every scale is in an epilogue, so it changes no result.
+// are, or the first convolutions of a detector's heads. This runs once every precision is settled and every
+// scale is in an epilogue, so it changes no result.
 #include <algorithm>
 #include <map>
 
 #include "ir/origins.h"
 #include "ops/attention.h"
 #include "ops/map.h"
-#include "ops/matmul.h"
 #include "ops/strided.h"
 #include "ops/views.h"
 #include "passes/fusion.h"
 #include "passes/join_epilogues.h"
+#include "passes/products.h"
 #include "passes/rules.h"
 
 namespace camshaft::passes {
@@ -21,7 +22,12 @@ using Siblings = std::vector<Node*>;
 /// All their results are alive for as long as any is.
 constexpr size_t most_siblings = 8;
 
-const ops::Product& sibling_product(const Node& node) { return node.op.as<ops::MatMul>()->product; }
+const ops::Product& sibling_product(const Node& node) { return *ops::product_of(node.op); }
+
+bool is_dense_conv(const Node* node) {
+  const auto* conv = node->op.as<ops::Conv>();
+  return conv != nullptr && conv->groups == 1;
+}
 
 /// The axis that tensor cores need to be contiguous in one of a step's own inputs.
 std::optional<int> contiguous_axis(const Node& reader, int slot) {
@@ -58,14 +64,21 @@ bool is_read_as_it_lies(const Value& value, const Dim& address, int reach) {
 bool may_be_sibling(const Node& node) {
   constexpr int64_t vector_bytes = 16;
   constexpr int most_views = 5;
-  if (!node.op.is<ops::MatMul>() || node.inputs[0]->constant) return false;
+  const bool convolves = is_dense_conv(&node);
+  if (!convolves && !node.op.is<ops::MatMul>()) return false;
   const Value& weights = *node.inputs[1];
   const Value& result = *node.output();
-  const ops::Product& product = sibling_product(node);
-  if (!weights.constant || weights.rank() != 2 || weights.constant->size() == 0) return false;
-  if (product.has_bias && !node.inputs[2]->constant) return false;
-  const int64_t columns = result.shape().back().value();
+  if (node.inputs[0]->constant || node.inputs[0]->users.size() == 1) return false;
+  if (!weights.constant || weights.constant->size() == 0 || (!convolves && weights.rank() != 2)) return false;
+  if (sibling_product(node).has_bias && !node.inputs[2]->constant) return false;
+  const int64_t columns = columns_of(node);
   if (columns * static_cast<int64_t>(size_of(result.dtype())) % vector_bytes != 0) return false;
+  if (convolves) {
+    // Another convolution reads some of each pixel's channels as readily as all.
+    return result.output_uses == 0 && std::ranges::all_of(result.users, [&](const Node* user) {
+             return is_dense_conv(user) && user->inputs[1] != &result;
+           });
+  }
   // Any gap between the rows shows which views could no longer be strides.
   Shape wider = result.shape();
   wider.back() = 2 * columns;
@@ -87,6 +100,24 @@ Tensor side_by_side(std::span<const Tensor> parts, std::span<const int64_t> colu
   return whole;
 }
 
+/// The weights of convolutions, each one's filters after the last one's.
+Tensor stacked_filters(std::span<const Tensor> parts, DType dtype) {
+  std::vector<int64_t> sizes;
+  std::vector<int64_t> shape = parts[0].shape();
+  shape[0] = 0;
+  for (const Tensor& part : parts) {
+    sizes.push_back(part.size());
+    shape[0] += part.shape()[0];
+  }
+  return side_by_side(parts, sizes, 1, dtype).reshaped(shape);
+}
+
+bool share_window(const Node& a, const Node& b) {
+  const auto* first = a.op.as<ops::Conv>();
+  const auto* second = b.op.as<ops::Conv>();
+  return first != nullptr && second != nullptr ? first->window == second->window : first == second;
+}
+
 class SiblingMerger {
  public:
   SiblingMerger(Graph& graph, const Scheme& scheme)
@@ -95,8 +126,7 @@ class SiblingMerger {
   void run() && {
     std::map<int, std::vector<Siblings>> families;  // By the left factor's id.
     for (Node& node : graph_.nodes()) {
-      if (node.op.is<ops::MatMul>() && node.inputs[0]->users.size() > 1 && may_be_sibling(node))
-        adopt(families[node.inputs[0]->id], node);
+      if (may_be_sibling(node)) adopt(families[node.inputs[0]->id], node);
     }
     for (const auto& [id, groups] : families) {
       for (const Siblings& siblings : groups) {
@@ -122,9 +152,10 @@ class SiblingMerger {
   [[nodiscard]] bool work_alike(const Node& a, const Node& b) const {
     const ops::Product& first = sibling_product(a);
     const ops::Product& second = sibling_product(b);
-    return first.operands == second.operands && first.may_use_tf32 == second.may_use_tf32 &&
-           weight_type(a) == weight_type(b) && a.output()->dtype() == b.output()->dtype() &&
-           a.note == b.note && scheme_.override_of(a) == scheme_.override_of(b);
+    return share_window(a, b) && first.operands == second.operands &&
+           first.may_use_tf32 == second.may_use_tf32 && weight_type(a) == weight_type(b) &&
+           a.output()->dtype() == b.output()->dtype() && a.note == b.note &&
+           scheme_.override_of(a) == scheme_.override_of(b);
   }
 
   void adopt(std::vector<Siblings>& groups, Node& node) const {
@@ -158,7 +189,9 @@ class SiblingMerger {
     Value*& merged = weights_[{dtype, ids}];
     if (merged == nullptr && bytes <= spare_bytes_) {
       spare_bytes_ -= bytes;
-      merged = graph_.add_constant(side_by_side(parts, columns, parts[0].shape()[0], dtype));
+      merged = graph_.add_constant(siblings[0]->op.is<ops::Conv>()
+                                       ? stacked_filters(parts, dtype)
+                                       : side_by_side(parts, columns, parts[0].shape()[0], dtype));
     }
     return merged;
   }
@@ -171,7 +204,7 @@ class SiblingMerger {
     std::vector<std::string> origins;
     for (const Node* sibling : siblings) {
       const bool has_bias = sibling_product(*sibling).has_bias;
-      columns.push_back(sibling->output()->shape().back().value());
+      columns.push_back(columns_of(*sibling));
       biases.push_back(has_bias ? sibling->inputs[2]->constant.value() : Tensor());
       product.has_bias = product.has_bias || has_bias;
       add_origins(origins, sibling->origins);
@@ -189,13 +222,15 @@ class SiblingMerger {
       inputs.push_back(table != nullptr ? graph_.add_constant(*table) : std::get<Value*>(input));
     }
 
-    Value* const whole = graph_.add(ops::MatMul{product}, std::move(inputs), std::move(origins), &first);
+    Value* const whole =
+        graph_.add(with_product(first.op, product), std::move(inputs), std::move(origins), &first);
     whole->type.dtype = first.output()->dtype();
     whole->producer->note = first.note;
+    const int axis = column_axis(first);
     int64_t start = 0;
     for (size_t k = 0; k < siblings.size(); start += columns[k++]) {
       Node& sibling = *siblings[k];
-      const ops::Slice part = ops::Slice::along(whole->shape(), whole->rank() - 1, start, columns[k]);
+      const ops::Slice part = ops::Slice::along(whole->shape(), axis, start, columns[k]);
       graph_.replace_uses(sibling.output(), graph_.add(part, {whole}, sibling.origins, &sibling));
       graph_.erase(sibling);
     }

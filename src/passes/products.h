@@ -21,5 +21,7 @@ inline Op with_product(const Op& op, const ops::Product& product) {
 
 /// The output axis along which the filters or the columns lie.
 inline int column_axis(const Node& node) { return node.op.is<ops::Conv>() ? 1 : node.output()->rank() - 1; }
+/// Of a product whose weights are constant.
+inline int64_t columns_of(const Node& node) { return node.output()->shape()[column_axis(node)].value(); }
 
 }  // namespace camshaft::passes

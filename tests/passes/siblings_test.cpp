@@ -1,5 +1,5 @@
-#include "ops/matmul.h"
 #include "passes/fixture.h"
+#include "passes/products.h"
 
 namespace camshaft::testing {
 namespace {
@@ -34,8 +34,8 @@ class SiblingProducts : public PassTest {
 
     Shape found;
     for (const Node& each : graph.nodes()) {
-      if (each.op.is<ops::MatMul>() && each.inputs[1]->constant)
-        found.push_back(each.output()->shape().back());
+      if (ops::product_of(each.op) != nullptr && each.inputs[1]->constant)
+        found.emplace_back(passes::columns_of(each));
     }
     return join(found, " ");
   }
@@ -116,6 +116,23 @@ TEST_F(SiblingProducts, CopyOnlySoManyWeightsAndSharedOnesOnce) {
   }
   read({project(8), project(8)});
   EXPECT_EQ(columns(), "16 16 8 8");
+}
+
+TEST_F(SiblingProducts, IncludeConvolutionsThatSlideAlike) {
+  Value* picture = input({batch_, 8, tokens_, 6});
+  Value* scaled = binary(Fn::multiply, relu(conv(picture, 16, 3)), weights({16, 1, 1}));
+  for (Value* head :
+       {scaled, relu(conv(picture, 24, 3, 2)), relu(conv(picture, 32)), relu(conv(picture, 40, 3))})
+    output(conv(head, 8, 3));
+  EXPECT_EQ(columns(), "56 24 32 8 8 8 8");
+}
+
+TEST_F(SiblingProducts, LeaveConvolutionsThatOtherStepsRead) {
+  Value* picture = input({batch_, 8, tokens_, 6});
+  output(conv(relu(conv(picture, 16)), 8));
+  output(conv(concat({relu(conv(picture, 24)), picture}, 1), 8));
+  output(relu(conv(picture, 32)));
+  EXPECT_EQ(columns(), "16 8 24 8 32");
 }
 
 TEST_F(SiblingProducts, StayApartWhereMemoryIsShort) {
