@@ -5,6 +5,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include <algorithm>
 #include <array>
 #include <cerrno>
 #include <random>
@@ -95,10 +96,17 @@ DraftFile::~DraftFile() {
 }
 
 void DraftFile::append(std::span<const std::byte> bytes) {
+  constexpr size_t stretch = size_t{16} << 20;
   while (!bytes.empty()) {
-    const ssize_t count = write(descriptor_, bytes.data(), bytes.size());
+    const ssize_t count = write(descriptor_, bytes.data(), std::min(bytes.size(), stretch));
     if (count < 0 && errno != EINTR) throw system_failure("write", path_);
-    if (count > 0) bytes = bytes.subspan(count);
+    if (count <= 0) continue;
+    bytes = bytes.subspan(count);
+    waiting_bytes_ += count;
+    if (waiting_bytes_ < stretch) continue;
+    // The disk can start on these while the rest is copied. If it fails, the flush in `commit` says so.
+    sync_file_range(descriptor_, 0, 0, SYNC_FILE_RANGE_WRITE);
+    waiting_bytes_ = 0;
   }
 }
 

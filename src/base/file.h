@@ -34,6 +34,7 @@ class DraftFile {
   std::filesystem::path draft_;
   bool is_named_ = false;
   int descriptor_ = -1;
+  size_t waiting_bytes_ = 0;  // Appended since the disk was last set going.
   std::span<std::byte> mapping_;
 };
 
