@@ -6,6 +6,7 @@
 #include <algorithm>
 #include <chrono>
 #include <cmath>
+#include <future>
 #include <random>
 
 #include "camshaft/camshaft.h"
@@ -197,17 +198,17 @@ class Benchmark {
     fmt::print("{} in {} at batch {}, from {}x{} NV12 in device memory to boxes\n",
                stage_->engine().device_name(), name_of(stage_->engine().precision()), config_.batch_size,
                frame_width, frame_height);
-    fmt::print("  process:           {:6.0f} frames a second\n",
-               frames_per_second(seconds, [&](size_t batch) {
-                 stage_->process(frames_of(batch), fresh_findings_of(batch));
-               }));
-    stage_->submit({}, {});
-    fmt::print("  submit and finish: {:6.0f} frames a second\n",
-               frames_per_second(seconds, [&](size_t batch) {
-                 stage_->submit(frames_of(batch), fresh_findings_of(batch));
-                 stage_->finish();
-               }));
-    stage_->finish();
+    const auto in_one_call = [&](size_t batch) {
+      stage_->process(frames_of(batch), fresh_findings_of(*stage_, batch));
+    };
+    fmt::print("  process:                  {:6.0f} frames a second\n",
+               frames_per_second(seconds, 0, 1, in_one_call));
+    fmt::print("  submit and finish:        {:6.0f} frames a second\n", overlapped(*stage_, seconds, 0, 1));
+    Stage second(config_, {.device = "cuda"});
+    std::future<double> beside =
+        std::async(std::launch::async, [&] { return overlapped(second, seconds, 1, 2); });
+    const double own = overlapped(*stage_, seconds, 0, 2);
+    fmt::print("  likewise, on two threads: {:6.0f} frames a second\n", own + beside.get());
   }
 
   /// Whether the boxes of the last timed runs are right.
@@ -240,23 +241,35 @@ class Benchmark {
     return std::span(frames_).subspan(batch * config_.batch_size, config_.batch_size);
   }
 
-  std::span<Findings> fresh_findings_of(size_t batch) {
+  std::span<Findings> fresh_findings_of(const Stage& stage, size_t batch) {
     const std::span findings = std::span(findings_).subspan(batch * config_.batch_size, config_.batch_size);
-    for (Findings& one : findings) one.objects.clear();
+    stage.clear(findings);
     return findings;
   }
 
-  /// Over the whole time, after a warm-up of a fifth of it.
+  /// With the host one batch behind the GPU.
+  double overlapped(Stage& stage, double seconds, size_t first, size_t stride) {
+    stage.submit({}, {});
+    const double rate = frames_per_second(seconds, first, stride, [&](size_t batch) {
+      stage.submit(frames_of(batch), fresh_findings_of(stage, batch));
+      stage.finish();
+    });
+    stage.finish();
+    return rate;
+  }
+
+  /// Takes every `stride`th batch in turn. The rate is that of the whole time, after a warm-up of a fifth of
+  /// it.
   template <class Step>
-  double frames_per_second(double seconds, const Step& step) {
+  double frames_per_second(double seconds, size_t first, size_t stride, const Step& step) {
     double rate = 0;
     for (const double length : {seconds / 5, seconds}) {
       const auto start = std::chrono::steady_clock::now();
-      double elapsed = 0;
-      for (size_t done = frames_.size(); elapsed < length; done += frames_.size()) {
-        for (size_t batch = 0; batch < batch_count; ++batch) step(batch);
+      double done = 0;
+      for (double elapsed = 0; elapsed < length; rate = done / elapsed) {
+        for (size_t batch = first; batch < batch_count; batch += stride, done += config_.batch_size)
+          step(batch);
         elapsed = std::chrono::duration<double>(std::chrono::steady_clock::now() - start).count();
-        rate = static_cast<double>(done) / elapsed;
       }
     }
     return rate;

@@ -202,6 +202,10 @@ class Stage {
   /// throws abandons all that are not.
   void finish();
 
+  /// Empties `findings` for another use and keeps their memory. With thousands of objects this is much faster
+  /// than a loop, since each frame's are still in the cache of the thread that found them.
+  void clear(std::span<Findings> findings) const;
+
  private:
   struct State;
   std::unique_ptr<State> state_;

@@ -14,24 +14,39 @@ namespace {
 using Boxes = std::vector<Candidate>;
 using BoxSpan = std::span<const Candidate>;
 
-/// By class and then by falling score, keeping the order of equals. A crowded frame has thousands, which a
-/// radix sort orders several times faster than comparisons do.
-void rank(Boxes& boxes) {
-  const auto key_of = [](const Candidate& box) {
-    const auto bits = std::bit_cast<uint32_t>(box.score + 0.0F);
-    return static_cast<uint64_t>(box.class_id) << 32 | (bits >> 31 != 0 ? bits : bits ^ 0x7fffffff);
+/// Keeps the order of equals. A crowded frame has thousands of boxes, which a radix sort orders several times
+/// faster than comparisons do.
+template <class Key>
+Boxes sorted_by(BoxSpan boxes, const Key& key_of) {
+  struct Entry {
+    uint32_t key;
+    uint32_t number;
   };
-  uint64_t varying = 0;
-  for (const Candidate& box : boxes) varying |= key_of(box) ^ key_of(boxes[0]);
-  Boxes sorted(boxes.size());
-  for (int shift = 0; shift < 64; shift += 8) {
-    if ((varying >> shift & 255) == 0) continue;
-    std::array<uint32_t, 256> places{};
-    for (const Candidate& box : boxes) ++places[key_of(box) >> shift & 255];
-    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
-    for (const Candidate& box : boxes) sorted[places[key_of(box) >> shift & 255]++] = box;
-    boxes.swap(sorted);
+  std::vector<Entry> entries(boxes.size());
+  std::array<std::array<uint32_t, 256>, 4> counts{};
+  for (uint32_t k = 0; k < entries.size(); ++k) {
+    entries[k] = {key_of(boxes[k]), k};
+    for (int digit = 0; digit < 4; ++digit) ++counts[digit][entries[k].key >> 8 * digit & 255];
   }
+  std::vector<Entry> sorted(boxes.size());
+  for (int digit = 0; digit < 4; ++digit) {
+    std::array<uint32_t, 256>& places = counts[digit];
+    if (std::ranges::count(places, boxes.size()) > 0) continue;
+    std::exclusive_scan(places.begin(), places.end(), places.begin(), 0U);
+    for (const Entry& entry : entries) sorted[places[entry.key >> 8 * digit & 255]++] = entry;
+    entries.swap(sorted);
+  }
+  Boxes result(boxes.size());
+  std::ranges::transform(entries, result.begin(), [&](const Entry& entry) { return boxes[entry.number]; });
+  return result;
+}
+
+/// By falling score.
+Boxes ranked(BoxSpan boxes) {
+  return sorted_by(boxes, [](const Candidate& box) {
+    const auto bits = std::bit_cast<uint32_t>(box.score + 0.0F);
+    return bits >> 31 != 0 ? bits : bits ^ 0x7fffffff;
+  });
 }
 
 // Negative for boxes that lie apart.
@@ -136,14 +151,15 @@ class OverlapIndex {
   Bands down_;
 };
 
-/// A negative `most` is no limit.
-Boxes suppress(BoxSpan ranked, float threshold, int most) {
-  OverlapIndex index(ranked);
+/// Of boxes that are ranked. A negative `most` is no limit.
+Boxes suppress(BoxSpan boxes, float threshold, int most) {
+  OverlapIndex index(boxes);
   Boxes kept;
-  for (size_t k = 0; k < ranked.size() && std::cmp_not_equal(kept.size(), most); ++k) {
+  kept.reserve(boxes.size());
+  for (size_t k = 0; k < boxes.size() && std::cmp_not_equal(kept.size(), most); ++k) {
     if (index.overlaps(k, threshold)) continue;
     index.admit(k);
-    kept.push_back(ranked[k]);
+    kept.push_back(boxes[k]);
   }
   return kept;
 }
@@ -245,8 +261,7 @@ Boxes dense_clusters(BoxSpan boxes, const ClassAttributes& attributes, bool merg
       kept.insert(kept.end(), group.begin(), group.end());
     }
   }
-  rank(kept);
-  return kept;
+  return ranked(kept);
 }
 
 /// Both what it takes and what it gives are ranked.
@@ -268,13 +283,15 @@ Boxes cluster_class(BoxSpan boxes, ClusterMode mode, const ClassAttributes& attr
 }  // namespace
 
 void cluster(std::vector<Candidate>& candidates, const Config& config) {
-  rank(candidates);
+  if (!std::ranges::is_sorted(candidates, {}, &Candidate::class_id))
+    candidates =
+        sorted_by(candidates, [](const Candidate& box) { return static_cast<uint32_t>(box.class_id); });
   Boxes kept;
   for (auto first = candidates.begin(); first != candidates.end();) {
     const auto end =
         std::ranges::upper_bound(first, candidates.end(), first->class_id, {}, &Candidate::class_id);
     const ClassAttributes& attributes = config.attributes_of(first->class_id);
-    Boxes own = cluster_class({first, end}, config.cluster_mode, attributes);
+    Boxes own = cluster_class(ranked({first, end}), config.cluster_mode, attributes);
     if (config.cluster_mode != ClusterMode::none)
       std::erase_if(own,
                     [&](const Candidate& box) { return box.score <= attributes.post_cluster_threshold; });

@@ -46,6 +46,7 @@ std::vector<Candidate> decode_grid(const BoxReader& reader, const Tensor& covera
     return value >= size ? size - 1 : std::max(value, 0.0F);
   };
   std::vector<Candidate> boxes;
+  boxes.reserve(coverage.size());
   for (int class_id = 0; class_id < coverage.shape()[0]; ++class_id) {
     const float threshold = reader.sieve.threshold_of(class_id);
     const std::span scores = coverage.values<float>().subspan(class_id * cells, cells);

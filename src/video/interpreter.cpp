@@ -31,6 +31,12 @@ void check_outputs(const DecoderSetup& setup, const Reporter& reporter) {
   }
 }
 
+bool is_wanted(const Box& box, const ClassAttributes& attributes, const Frame& frame) {
+  const auto lowest = static_cast<float>(frame.height - attributes.roi_bottom_offset);
+  return admits(attributes.detected, box) && box.top >= static_cast<float>(attributes.roi_top_offset) &&
+         (attributes.roi_bottom_offset <= 0 || box.top + box.height <= lowest);
+}
+
 }  // namespace
 
 Interpreter::Interpreter(const DecoderSetup& setup, void* custom_parser, int threads,
@@ -82,12 +88,23 @@ Outputs Interpreter::outputs_of(const Outputs& batch, int64_t row, int64_t rows)
   return outputs;
 }
 
-void Interpreter::add_detections(std::span<const Crop> crops, std::span<const Outputs> outputs) {
-  // Threads spin for a while after their work, so they are woken only for about a fifth of a millisecond's.
+void Interpreter::clear(std::span<Findings> findings) const {
+  cpu::share_out(threads_for(0), std::ssize(findings), [&](cpu::Range share, int /*thread*/) {
+    for (Findings& one : findings.subspan(share.begin, share.size())) {
+      one.objects.clear();
+      one.raw.clear();
+    }
+  });
+}
+
+/// Threads spin for a while after their work, so they are woken only for about a fifth of a millisecond's.
+int Interpreter::threads_for(size_t scores) const {
   constexpr size_t cycles_per_candidate = 200;
   constexpr size_t cycles_worth_sharing = 600'000;
-  const size_t cycles = cycles_per_candidate * recent_candidates_ + crops.size() * outputs[0][0].size();
+  return cycles_per_candidate * recent_candidates_ + scores > cycles_worth_sharing ? threads_ : 1;
+}
 
+void Interpreter::add_detections(std::span<const Crop> crops, std::span<const Outputs> outputs) {
   struct Result {
     size_t candidates = 0;
     std::vector<Candidate> boxes;
@@ -108,7 +125,7 @@ void Interpreter::add_detections(std::span<const Crop> crops, std::span<const Ou
       }
     }
   };
-  cpu::share_out(cycles > cycles_worth_sharing ? threads_ : 1, std::ssize(crops), detect);
+  cpu::share_out(threads_for(crops.size() * outputs[0][0].size()), std::ssize(crops), detect);
 
   recent_candidates_ = 0;
   for (size_t k = 0; k < crops.size(); ++k) {
@@ -121,22 +138,22 @@ void Interpreter::add_detections(std::span<const Crop> crops, std::span<const Ou
 void Interpreter::add_objects(const Crop& crop, std::span<const Candidate> boxes) const {
   std::vector<Object>& objects = crop.findings->objects;
   if (objects.empty()) objects.reserve(boxes.size());
-  for (const Candidate& candidate : boxes) {
-    const ClassAttributes& attributes = config_.attributes_of(candidate.class_id);
-    const std::optional<Box> box = crop.box_in_frame(candidate);
-    if (!box || !admits(attributes.detected, *box) ||
-        box->top < static_cast<float>(attributes.roi_top_offset))
-      continue;
-    const auto lowest = static_cast<float>(crop.frame.height - attributes.roi_bottom_offset);
-    if (attributes.roi_bottom_offset > 0 && box->top + box->height > lowest) continue;
-    objects.push_back({.stage_id = config_.unique_id,
-                       .class_id = candidate.class_id,
-                       .confidence = candidate.score,
-                       .box = *box,
-                       .label = label_of(0, candidate.class_id),
-                       .parent = crop.object,
-                       .border_color = attributes.border_color,
-                       .background_color = attributes.background_color});
+  for (auto candidate = boxes.begin(); candidate != boxes.end();) {
+    const int class_id = candidate->class_id;
+    const ClassAttributes& attributes = config_.attributes_of(class_id);
+    const Object model = {.stage_id = config_.unique_id,
+                          .class_id = class_id,
+                          .label = label_of(0, class_id),
+                          .parent = crop.object,
+                          .border_color = attributes.border_color,
+                          .background_color = attributes.background_color};
+    for (; candidate != boxes.end() && candidate->class_id == class_id; ++candidate) {
+      const std::optional<Box> box = crop.box_in_frame(*candidate);
+      if (!box || !is_wanted(*box, attributes, crop.frame)) continue;
+      Object& object = objects.emplace_back(model);
+      object.confidence = candidate->score;
+      object.box = *box;
+    }
   }
 }
 

@@ -13,8 +13,10 @@ class Interpreter {
 
   /// `rows` is the size of the batch that ran, which may have places to spare.
   void add_findings(std::span<const Crop> crops, const Outputs& batch, int64_t rows);
+  void clear(std::span<Findings> findings) const;
 
  private:
+  [[nodiscard]] int threads_for(size_t scores) const;
   [[nodiscard]] Outputs outputs_of(const Outputs& batch, int64_t row, int64_t rows) const;
   void add_detections(std::span<const Crop> crops, std::span<const Outputs> outputs);
   void add_objects(const Crop& crop, std::span<const Candidate> boxes) const;

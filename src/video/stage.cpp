@@ -113,4 +113,6 @@ void Stage::finish() {
   state_->submissions.pop_front();
 }
 
+void Stage::clear(std::span<Findings> findings) const { state_->interpreter->clear(findings); }
+
 }  // namespace camshaft::video

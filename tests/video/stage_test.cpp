@@ -255,6 +255,15 @@ void expect_each_submission_to_get_its_own(Stage& stage) {
   }
 }
 
+TEST(Batches, ClearingEmptiesFindingsAndKeepsTheirMemory) {
+  std::vector<Findings> findings(3, {.objects = std::vector<Object>(5), .raw = {{}}});
+  Mirror().on("cpu").clear(findings);
+  for (const Findings& one : findings) {
+    EXPECT_TRUE(one.objects.empty() && one.raw.empty());
+    EXPECT_GE(one.objects.capacity(), 5);
+  }
+}
+
 TEST(Batches, EachSubmissionGetsItsOwnResults) {
   for (const std::string_view axes : {"n 3 6 8", "3 3 6 8"}) {
     Stage stage = Mirror(axes).on("cpu");
