@@ -12,6 +12,7 @@ from onnxruntime import quantization
 from onnxruntime.quantization import QuantFormat, QuantType
 
 import camshaft as package
+from package_support import ON_STANDIN, STANDIN
 from support import assert_mentions, port
 from variants import MICROSOFT, Variants, peer_of
 
@@ -123,6 +124,19 @@ def test_static_forms_run_in_integers(tmp_path, form, network, count):
     assert [step.precision for step in products_of(engine)] == ["int8"] * count
     # Only the model's outputs are floats.
     assert sum(step.output.startswith("f") for step in engine.steps) == len(net.outputs)
+
+
+@pytest.mark.skipif(not STANDIN.exists(), reason="the stand-in for the GPU is not built")
+def test_zero_points_in_padding_as_a_gpu_plan_on_the_host(camshaft, monkeypatch):
+    net = Variants()
+    depthwise = conv(net, conv(net, net.input("batch", 3, "height", "width"), 3, 16), 16, 16, group=16)
+    net.outputs.append(conv(net, depthwise, 16, 16))
+    model, feed = quantized(net, camshaft.folder), net.feed(SIZES[0])
+    for name, value in (ON_STANDIN | {"CAMSHAFT_CANDIDATES": "0"}).items():
+        monkeypatch.setenv(name, value)
+    outputs = camshaft.run(model, "--device", "cuda", "--input", camshaft.save("x.npy", *feed.values()))
+    for got, expected in zip(outputs, peer_of(model).run(None, feed), strict=True):
+        assert np.abs(got - expected).max() <= FEW_STEPS * np.ptp(expected)
 
 
 @pytest.mark.parametrize("weight_type", [QuantType.QInt8, QuantType.QUInt8])

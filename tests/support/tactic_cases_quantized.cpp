@@ -177,6 +177,7 @@ void add_quantized_products(Cases& cases) {
       {"conv_3x3", {bf16, bf16, with_skip, true}, {1, 48, 9, 8}, 32, square(3)},
       {"conv_3x3", {f32, f32, with_skip, true}, {1, 20, 9, 8}, 24, square(3, 2)},
       {"depthwise", {u8, u8, rectified, true}, {2, 72, 9, 11}, 72, square(3), 72},
+      {"depthwise_zero_in_padding", {u8, u8, with_padding}, {2, 21, 9, 11}, 21, square(3), 21},
       {"depthwise_strided", {i8, i8, with_border}, {1, 21, 12, 9}, 21, square(5, 2), 21},
   };
   // clang-format on

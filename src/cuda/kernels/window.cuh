@@ -24,6 +24,12 @@ __forceinline__ void start(const Arguments& args, Sums& sums, int channel) {
   }
 }
 
+/// The row of the tile's `nth` pixel, or of the nearest that the output has.
+__forceinline__ int row_of(const Arguments& args, int image, int out_y, int out_x, int nth) {
+  return (image * args.out_height + smaller(out_y + nth / kTileX, args.out_height - 1)) * args.out_width +
+         smaller(out_x + nth % kTileX, args.out_width - 1);
+}
+
 /// Masking the other weights of its word saves taking a byte out of every input.
 template <class A, class B>
 __forceinline__ Sum add_product(const Run<A, kLanes>& a, const Run<B, kLanes>& b, int lane, Sum sum) {
@@ -67,6 +73,15 @@ extern "C" __global__ void __launch_bounds__(kThreads) window(const __grid_const
   start(args, sums, channel);
   wait_for_earlier_kernels();
   if (item >= args.items) return;
+
+#pragma unroll
+  for (int i = 0; i < kTileY * kTileX; ++i) {
+    const Sum* const head =
+        Epilogue::head_start(args, 0, row_of(args, image, out_y, out_x, i), channel / kLanes);
+    if (head == nullptr) continue;
+#pragma unroll
+    for (int lane = 0; lane < kLanes; ++lane) sums[i / kTileX][i % kTileX][lane] += head[lane];
+  }
 
   Run<Element, kLanes> padding = {};
 #pragma unroll
