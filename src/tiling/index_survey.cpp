@@ -181,10 +181,12 @@ class Surveyor {
 
 std::vector<Stretch> survey_index(const Expr& index, const Node& node, const Shape& extents, int loop,
                                   std::span<const int64_t> cuts) {
-  constexpr int64_t short_loop = 1 << 14;
+  // A table has no bounds but its entries, so it is worth far more visits.
+  const bool reads_table = std::ranges::count(post_order(index), Expr::Kind::load, &Expr::kind) > 0;
+  const int64_t most_visits = reads_table ? 1 << 20 : 1 << 14;
   const Surveyor surveyor(index, extents, loop);
   if (!surveyor.has_small_window() || !is_known_before_running(index, node)) return {};
-  return extents[loop].value() <= short_loop ? surveyor.each_position(node) : surveyor.by_halving(cuts);
+  return extents[loop].value() <= most_visits ? surveyor.each_position(node) : surveyor.by_halving(cuts);
 }
 
 }  // namespace camshaft::tiling

@@ -244,6 +244,20 @@ def test_a_long_resize_is_tiled(camshaft, mode):
     np.testing.assert_allclose(camshaft.run(model, *given, "--memory", "1MiB")[0], whole, atol=1e-6)
 
 
+def test_a_long_gather_by_a_table_is_tiled(camshaft):
+    picks = np.arange(50_000) * 4 // 5
+    nodes = [
+        node("Conv", ["x", "widen"], ["wide"]),
+        node("Gather", ["wide", "picks"], ["long"], "gather", axis=2),
+        node("Conv", ["long", "narrow"], ["y"], pads=[1, 1]),
+    ]
+    constants = {"picks": picks, "widen": noise(32, 1, 1), "narrow": noise(1, 32, 3)}
+    model = camshaft.model(nodes, [port("x", [1, 1, 40_000])], [port("y", [1, 1, 50_000])], constants)
+    given = *CPU, "--input", camshaft.save("x.npy", noise(1, 1, 40_000))
+    (whole,) = camshaft.run(model, *given)
+    np.testing.assert_allclose(camshaft.run(model, *given, "--memory", "2MiB")[0], whole, atol=1e-4)
+
+
 def test_no_output_changes_if_one_has_no_room(camshaft):
     nodes = [node("ReduceMax", ["x"], ["small"]), node("Neg", ["x"], ["large"])]
     model = camshaft.model(nodes, [port("x", [100_000])], [port("small", [1]), port("large", [100_000])])
