@@ -257,7 +257,7 @@ Cache Calibrator::scales_with_data(const Census& census, const Origin& origin) {
   if (may_write_) require_writable_folder(wishes_.cache);
   if (Cache own = Cache::parse(origin.recipe.scales); staleness_of(own, origin).empty()) return own;
   // A callback's data is not known beforehand, and a plugin's code is in no digest.
-  return wishes_.next_batch || !options_.plugins.empty() ? measure(census, origin)
+  return wishes_.next_batch || !options_.plugins.empty() ? measure(census, origin).cache
                                                          : recall_or_measure(census, origin);
 }
 
@@ -277,17 +277,20 @@ Cache Calibrator::recall_or_measure(const Census& census, const Origin& origin) 
   const auto [model, data, preparation, method] = provenance_of(census, origin);
   const Digest key = digest_of(fmt::format("scales {} {} {} {} {} {} {}", version(), revision,
                                            draft_options().device, model, data, preparation, method));
-  if (const std::optional<Blob> found = earlier_builds.find(key)) {
+  if (const std::optional<Blob> stored = earlier_builds.find(key)) {
     reporter_.info("an earlier build calibrated this model on the same data, so its scales are used");
-    return Cache::parse(found->text());
+    return Cache::parse(stored->text());
   }
-  Cache cache = measure(census, origin);
-  earlier_builds.prepare(Reporter(draft_options()));
-  earlier_builds.store(key, Blob::copy_of(cache.text));
-  return cache;
+  Measurement found = measure(census, origin);
+  // The next build must warn too.
+  if (!found.has_warned) {
+    earlier_builds.prepare(Reporter(draft_options()));
+    earlier_builds.store(key, Blob::copy_of(found.cache.text));
+  }
+  return std::move(found.cache);
 }
 
-Cache Calibrator::measure(const Census& census, const Origin& origin) {
+Calibrator::Measurement Calibrator::measure(const Census& census, const Origin& origin) {
   const Options options = draft_options();
   ObservedModel model(origin, census, options, reporter_);
   feed(
@@ -301,11 +304,13 @@ Cache Calibrator::measure(const Census& census, const Origin& origin) {
   const Provenance provenance = provenance_of(census, origin);
   reporter_.info("calibrated {} tensors by {} on {} sample{}, on {}", ranges.size(), provenance.method,
                  sample_count_, sample_count_ == 1 ? "" : "s", model.device());
+  bool has_warned = model.has_overflowed();
   for (const std::string& name : census.factors) {
-    if (census.inputs.contains(name) && !ranges.contains(name))
-      reporter_.warn("input {} is zero throughout the calibration data", in_quotes(name));
+    if (!census.inputs.contains(name) || ranges.contains(name)) continue;
+    reporter_.warn("input {} is zero throughout the calibration data", in_quotes(name));
+    has_warned = true;
   }
-  return Cache::of(ranges, provenance);
+  return {Cache::of(ranges, provenance), has_warned};
 }
 
 void Calibrator::feed(const std::function<bool(const calibration::Batch&)>& visit, std::string_view stage) {

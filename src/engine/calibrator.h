@@ -56,6 +56,11 @@ class Calibrator {
   /// What differs between how `cache` was made and how it would be made now, or nothing.
   std::string staleness_of(const calibration::Cache& cache, const Origin& origin);
 
+  struct Measurement {
+    calibration::Cache cache;
+    bool has_warned;
+  };
+
   calibration::Cache scales_without_data(const calibration::Census& census, const Origin& origin);
   calibration::Cache scales_with_data(const calibration::Census& census, const Origin& origin);
   [[nodiscard]] CalibrationMethod method_for(const calibration::Census& census, const Origin& origin) const;
@@ -63,7 +68,7 @@ class Calibrator {
   /// file.
   calibration::Provenance provenance_of(const calibration::Census& census, const Origin& origin);
   calibration::Cache recall_or_measure(const calibration::Census& census, const Origin& origin);
-  calibration::Cache measure(const calibration::Census& census, const Origin& origin);
+  Measurement measure(const calibration::Census& census, const Origin& origin);
   void feed(const std::function<bool(const calibration::Batch&)>& visit, std::string_view stage);
   void write_cache(const calibration::Cache& cache);
 

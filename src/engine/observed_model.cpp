@@ -47,6 +47,7 @@ void ObservedModel::run(const calibration::Batch& batch) {
     compile(Precision::fp32);
     fault = observe(batch);
     if (!fault) {
+      has_overflowed_ = true;
       reporter_.warn(
           "tensor {} leaves FP16's range for {}, so calibration goes on in FP32; the layers around it may "
           "need --layer-precision PATTERN=fp32",

@@ -20,6 +20,7 @@ class ObservedModel {
 
   [[nodiscard]] const calibration::Observer& observer() const { return observer_; }
   [[nodiscard]] const std::string& device() const { return device_; }
+  [[nodiscard]] bool has_overflowed() const { return has_overflowed_; }
 
  private:
   using Fault = calibration::Observer::Fault;
@@ -34,6 +35,7 @@ class ObservedModel {
   std::optional<Context> context_;
   std::string device_;
   bool is_narrow_ = false;
+  bool has_overflowed_ = false;
 };
 
 }  // namespace camshaft::engine

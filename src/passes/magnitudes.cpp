@@ -45,9 +45,9 @@ Magnitude of_constant(const Tensor& tensor) {
   const std::span<const float> values = wide.values<float>();
   // Finite floats without their signs are ordered as their bits are, and integers vectorise.
   int32_t largest_bits = 0;
-#pragma omp parallel for simd reduction(max : largest_bits) if (parallel : values.size() > 1 << 18)
-  for (size_t i = 0; i < values.size();
-       ++i) {  // NOLINT(modernize-loop-convert): OpenMP's simd needs a counter.
+  const int64_t count = wide.size();
+#pragma omp parallel for simd reduction(max : largest_bits) if (parallel : count > 1 << 18)
+  for (int64_t i = 0; i < count; ++i) {
     const int32_t bits = std::bit_cast<int32_t>(values[i]) & 0x7fffffff;
     largest_bits = std::max(largest_bits, bits < 0x7f800000 ? bits : 0);
   }

@@ -143,6 +143,13 @@ def test_the_build_cache_spares_only_the_same_calibration(project):
     assert "calibrated 7" in project.log("--calib", "pictures")
 
 
+def test_a_warning_about_the_data_comes_with_every_build(project):
+    project.cache = "--cache", "builds"
+    np.save(project.folder / "blank.npy", 0 * samples())
+    for _ in range(2):
+        assert "zero throughout" in project.log("--calib", "blank.npy")
+
+
 class TestCaches:
     CACHED = "--calib", "pictures", "--calib-cache", "c"
 
