@@ -46,6 +46,16 @@ INSTANTIATE_TEST_SUITE_P(, Growth,
                          ::testing::Combine(::testing::Values("cpu"), ::testing::ValuesIn(Workload::names())),
                          StressTest::name);
 
+TEST(GrowthOfOneDnn, IsNotRiskedOnALongRow) {
+  const TacticCase conv =
+      make_case("conv", ops::Conv{.window = square(3)},
+                {pixels(DType::f32, {1, 16, 3, 100'000}), random_constant(DType::f32, {16, 16, 3, 3})},
+                pixels(DType::f32, {1, 16, 3, 100'000}), {{}});
+  const auto offers = plan::gather_offers(cpu::tactics(), conv.problem, cpu::Target{1}).offers;
+  EXPECT_FALSE(offers.empty());
+  EXPECT_EQ(std::ranges::count(offers, "onednn", &plan::Offer<cpu::Kernel>::tactic), 0);
+}
+
 /// Whether an engine chooses oneDNN depends on the processor, so this asks for it by name.
 TEST(GrowthOfOneDnn, LevelsOff) {
   const Dim batch = Dim::symbol(0, "batch", {1, 10'000});

@@ -242,6 +242,10 @@ std::optional<plan::Decline> library_refusal(const plan::Problem& problem, const
     return plan::decline("has a batch of weights");
   if (problem.op.is<ops::Conv>() && !is_static(std::span(input.shape()).subspan(1)))
     return plan::decline("would generate code for each new size of picture");
+  // With AVX-512 it takes over a kilobyte, outside any budget, for each position in a row.
+  constexpr int64_t longest_row = 2048;
+  if (problem.op.is<ops::Conv>() && problem.at_usual(problem.output.shape().back()) > longest_row)
+    return plan::decline("has rows of over {} positions", longest_row);
   if (!input.is_dense_in(order))
     return plan::decline("the input is not dense in the order [{}]", join(order, ","));
   if (!problem.output.is_dense_in(order))
