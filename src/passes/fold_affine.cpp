@@ -137,6 +137,9 @@ Value* fold_affine(const Site& site) {
     if (!weights->constant || weights->users.size() != 1) return nullptr;
     Tensor folded = scaled(*weights->constant, scale.values<float>(), node->op.is<ops::Conv>());
     if (!all_within(folded, product.operands == DType::f16 ? Half::largest : finite)) return nullptr;
+    // Weights that a scale shrinks so far would lose their digits in FP16, or keep the product in FP32.
+    constexpr float faint = 0x1p-10F;
+    if (all_within(folded, faint) && all_within(scale, 0.5F)) return nullptr;
     weights = site.graph().add_constant(std::move(folded));
   }
   product.has_bias = true;

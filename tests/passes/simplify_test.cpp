@@ -136,6 +136,14 @@ TEST_F(FoldAffine, ScalesAMatrixByColumnThroughAReshape) {
   EXPECT_FALSE(op<ops::MatMul>(0).product.has_epilogue());
 }
 
+TEST_F(FoldAffine, LeavesToTheEpilogueAScaleThatWouldMakeWeightsTooFaintForFp16) {
+  Value* x = input({6, 8});
+  Value* branch = binary(Fn::multiply, matmul(x, weights({8, 8})), weights({8}, 1e-6));
+  output(binary(Fn::add, branch, x));
+  EXPECT_EQ(optimized(Precision::fp16), "MatMul");
+  EXPECT_EQ(op<ops::MatMul>(0).product.operands, DType::f16);
+}
+
 TEST_F(FoldAffine, LeavesSharedWeightsAlone) {
   Value* w = weights({4, 4, 1, 1});
   output(conv_with(binary(Fn::multiply, conv_with(input({1, 4, 3, 3}), w), weights({4, 1, 1})), w));
