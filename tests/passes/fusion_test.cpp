@@ -178,6 +178,12 @@ TEST_F(GatherConcat, StacksSmallResultsInOneStep) {
   EXPECT_EQ(optimized(), "Map");
 }
 
+TEST_F(GatherConcat, RollsALargeTensorInOneStep) {
+  Value* x = input({1, 520, 512});
+  output(concat({slice(x, 1, 3, 517), slice(x, 1, 0, 3)}, 1));
+  EXPECT_EQ(optimized(), "Map");
+}
+
 TEST_F(GatherConcat, LeavesPartsThatStepsWriteInPlace) {
   Value* x = input({1, 4, 3, 3});
   output(conv(concat({relu(x), conv(x, 4)}, 1), 4));
