@@ -59,7 +59,7 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
   if (!scheme.has_fp16)
     run("fuse attention", [&] { apply_rules(graph, std::array{fuse_wide_attention}, reporter); });
   if (scheme.has_fp16)
-    run("unfold patches", [&] { apply_rules(graph, std::array{unfold_patches}, reporter); });
+    run("fill tensor cores", [&] { apply_rules(graph, std::array{unfold_patches, widen_groups}, reporter); });
   if (scheme.most_merged_bytes > 0) run("merge siblings", [&] { merge_siblings(graph, scheme); });
   run("share waits", [&] { share_waits(graph); });
   note_overrides(graph, scheme);

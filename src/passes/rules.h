@@ -35,6 +35,8 @@ Value* reduce_thin_product(const Site& site);
 /// A convolution in halves that cuts a picture into large patches becomes a Map and a pointwise one, for the
 /// GPU.
 Value* unfold_patches(const Site& site);
+/// A convolution's narrow groups join, with zeros among their weights, for the GPU.
+Value* widen_groups(const Site& site);
 
 // Fusing.
 
@@ -48,7 +50,7 @@ Value* hoist_map(const Site& site);
 Value* inline_map(const Site& site);
 /// An expression reads through a view.
 Value* inline_view(const Site& site);
-/// A Concat whose every part would take a small step of its own becomes one Map.
+/// A Concat whose every part would take a copy or a small step of its own becomes one Map.
 Value* gather_concat(const Site& site);
 /// A Map or a Reduce takes over the statistics of a Reduce that works on the same rows.
 Value* merge_rows(const Site& site);
