@@ -18,6 +18,8 @@ struct Block {
   int first_step = 0;
   int last_step = 0;
   size_t offset = 0;
+
+  [[nodiscard]] size_t end() const { return offset + bytes; }
 };
 
 /// The placed blocks, filed by when they live, so that a search meets few but a block's contemporaries.
@@ -61,20 +63,47 @@ size_t tightest_gap(std::span<const Block* const> neighbours, size_t bytes) {
       const std::pair gap = {neighbour->offset - end, end};
       best = std::min(best.value_or(gap), gap);
     }
-    end = std::max(end, neighbour->offset + neighbour->bytes);
+    end = std::max(end, neighbour->end());
   }
   return best ? best->second : end;
 }
 
-/// It packs well, but each block looks at every other that lives beside it.
-void place_largest_first(std::span<Block> blocks) {
-  std::ranges::stable_sort(blocks, [](const Block& a, const Block& b) {
-    return std::tie(b.bytes, a.first_step) < std::tie(a.bytes, b.first_step);
-  });
+/// Returns the block that reaches highest.
+std::vector<Block>::iterator place_in_order(std::vector<Block>& blocks) {
   Calendar calendar;
   for (Block& block : blocks) {
     block.offset = tightest_gap(calendar.alive_with(block), block.bytes);
     calendar.add(block);
+  }
+  return std::ranges::max_element(blocks, {}, &Block::end);
+}
+
+size_t most_bytes_alive(std::span<const Block> blocks) {
+  std::vector<size_t> by_step(std::ranges::max(blocks, {}, &Block::last_step).last_step + 1);
+  for (const Block& block : blocks) {
+    for (int step = block.first_step; step <= block.last_step; ++step) by_step[step] += block.bytes;
+  }
+  return std::ranges::max(by_step);
+}
+
+/// It packs well, but each block looks at every other that lives beside it. Where much is wasted, the block
+/// that stuck out gets the first choice in another try.
+void place_largest_first(std::vector<Block>& blocks) {
+  constexpr int most_retries = 4;
+  if (blocks.empty()) return;
+  std::ranges::stable_sort(blocks, [](const Block& a, const Block& b) {
+    return std::tie(b.bytes, a.first_step) < std::tie(a.bytes, b.first_step);
+  });
+  const size_t good_enough = most_bytes_alive(blocks) / 16 * 17;
+  std::vector<Block> trial = blocks;
+  size_t best = std::numeric_limits<size_t>::max();
+  for (int retries = 0; retries <= most_retries && best > good_enough; ++retries) {
+    const auto highest = place_in_order(trial);
+    if (highest->end() < best) {
+      best = highest->end();
+      blocks = trial;
+    }
+    std::rotate(trial.begin(), highest, highest + 1);
   }
 }
 
@@ -162,7 +191,7 @@ Placement place(std::span<const Buffer> buffers, const Sizes& sizes) {
   Placement placement = {std::vector<size_t>(buffers.size())};
   for (const Block& block : blocks) {
     placement.offsets[block.buffer] = block.offset;
-    placement.bytes = std::max(placement.bytes, block.offset + block.bytes);
+    placement.bytes = std::max(placement.bytes, block.end());
   }
   return placement;
 }

@@ -20,6 +20,12 @@ TEST(Placement, AChainAlternatesBetweenTwoPlaces) {
   EXPECT_EQ(placement.bytes, 2048);
 }
 
+TEST(Placement, TriesAgainWhereLargestFirstLeavesAGap) {
+  const std::vector buffers = {activation(768, 0, 1), activation(512, 1, 2), activation(512, 2, 3),
+                               activation(768, 3, 4)};
+  EXPECT_EQ(place(buffers, {}).bytes, 768 + 512);
+}
+
 TEST(Placement, PortsAndEmptyBuffersTakeNoRoom) {
   const Dim n = Dim::symbol(0, "n");
   const std::vector buffers = {Buffer{Buffer::Role::input, 0, 4096}, Buffer{Buffer::Role::output, 0, 4096},
