@@ -39,7 +39,7 @@ Tensor block_diagonal(const Tensor& weights, int64_t groups, int64_t joined) {
 Value* widen_groups(const Site& site) {
   const Node& node = site.node();
   const auto* conv = node.op.as<ops::Conv>();
-  if (conv == nullptr || !(is_half(conv->product.operands) || conv->product.operands == DType::i8))
+  if (conv == nullptr || (!is_half(conv->product.operands) && conv->product.operands != DType::i8))
     return nullptr;
   const Value& weights = *node.inputs[1];
   if (!weights.constant || weights.constant->size() == 0 || weights.users.size() > 1) return nullptr;
