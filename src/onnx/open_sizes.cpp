@@ -101,32 +101,36 @@ void bound(OpenSize& size, std::string_view input, const ShapeRange& range, size
   size.given_for = input;
 }
 
-ptrdiff_t broken_assumptions(const Signature& signature, const Sizes& sizes) {
-  return std::ranges::count_if(signature.assumptions, [&](const Assumption& assumption) {
-    return assumption.stage == 0 && assumption.slack.evaluate(sizes) < 0;
-  });
+/// How badly `sizes` break the assumptions, if each counts for its shortfall but for `cap` at most.
+int64_t shortfall_of(const Signature& signature, const Sizes& sizes, int64_t cap) {
+  int64_t total = 0;
+  for (const Assumption& assumption : signature.assumptions) {
+    if (assumption.stage == 0) total -= std::clamp<int64_t>(assumption.slack.evaluate(sizes), -cap, 0);
+  }
+  return total;
 }
 
-/// Gives each group of symbols in turn the nearest size that breaks the fewest assumptions.
-std::optional<Sizes> mend_assumptions(const Signature& signature, std::span<const std::vector<int>> moves) {
+/// Gives each group of symbols in turn the nearest size with the least shortfall.
+std::optional<Sizes> mend_assumptions(const Signature& signature, std::span<const std::vector<int>> moves,
+                                      int64_t cap) {
   constexpr int64_t largest_tried = 4096;
   Sizes best = signature.usual_sizes();
-  ptrdiff_t broken = broken_assumptions(signature, best);
+  int64_t least = shortfall_of(signature, best, cap);
   for (const std::vector<int>& symbols : moves) {
     const int64_t start = best[symbols[0]];
     Sizes trial = best;
-    for (int64_t step = 1; broken > 0 && step < 2 * largest_tried; ++step) {
+    for (int64_t step = 1; least > 0 && step < 2 * largest_tried; ++step) {
       const int64_t size = start + (step % 2 == 1 ? (step + 1) / 2 : -step / 2);
       if (size < 1) continue;
       for (const int symbol : symbols) trial[symbol] = size;
       signature.derive(trial);
-      if (const ptrdiff_t count = broken_assumptions(signature, trial); count < broken) {
-        broken = count;
+      if (const int64_t shortfall = shortfall_of(signature, trial, cap); shortfall < least) {
+        least = shortfall;
         best = trial;
       }
     }
   }
-  return broken == 0 ? std::optional(best) : std::nullopt;
+  return least == 0 ? std::optional(best) : std::nullopt;
 }
 
 }  // namespace
@@ -198,14 +202,17 @@ std::optional<Sizes> workable_sizes(const Signature& signature, std::span<const 
   for (const auto& [guess, symbols] : alike) moves.push_back(symbols);
   for (const int symbol : guessed) moves.push_back({symbol});
 
-  // An early move can mend one assumption in a way that rules out another, so each gets a turn to go first.
-  constexpr size_t most_attempts = 8;
-  std::optional<Sizes> found = mend_assumptions(signature, moves);
-  for (size_t attempt = 1; !found && attempt < std::min(moves.size(), most_attempts); ++attempt) {
-    std::ranges::rotate(moves, moves.begin() + 1);
-    found = mend_assumptions(signature, moves);
+  // Counting the broken assumptions moves sizes least. One that takes two moves needs credit for coming
+  // nearer.
+  for (const int64_t cap : {1, 1 << 30}) {
+    // An early move can mend one assumption in a way that rules out another, so each gets a turn to go first.
+    constexpr size_t most_attempts = 8;
+    for (size_t attempt = 0; attempt < std::clamp<size_t>(moves.size(), 1, most_attempts); ++attempt) {
+      if (attempt > 0) std::ranges::rotate(moves, moves.begin() + 1);
+      if (std::optional<Sizes> found = mend_assumptions(signature, moves, cap)) return found;
+    }
   }
-  return found;
+  return std::nullopt;
 }
 
 }  // namespace camshaft::onnx

@@ -40,6 +40,13 @@ def test_reshape(camshaft):
     )
 
 
+def test_builds_where_two_sizes_must_both_change_from_their_guesses(camshaft):
+    net = Variants()
+    few = net.op("Slice", net.input("rows", 5), [2], [8], [0])
+    net.out("GatherElements", net.op("Transpose", few), given(net, "picks", 2, "count"), axis=0)
+    check(net, camshaft, "rows count picks", (9, 3, [[4, 0, 2], [1, 1, 3]]), (3, 1, [[0], [4]]))
+
+
 def test_what_is_known_of_a_shape_stays_known(camshaft):
     net = Variants()
     shape = net.op("Concat", [1, 4], net.op("Unsqueeze", given(net, "h"), [0]), [-1], axis=0)
