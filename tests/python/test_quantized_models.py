@@ -1,6 +1,7 @@
 """Models as their quantisers write them: the answers against ONNX Runtime, and which steps are 8-bit."""
 
 import logging
+import re
 
 import ml_dtypes
 import numpy as np
@@ -84,6 +85,12 @@ def products_of(engine):
     return [step for step in engine.steps if step.operation in ("Conv", "MatMul")]
 
 
+def layers_in_int8(engine):
+    """Counts the model's own products, since a GPU may merge several into one step."""
+    nodes = [node for step in products_of(engine) if step.precision == "int8" for node in step.nodes]
+    return len({found[0] for node in nodes if (found := re.match(r"(Conv|MatMul|Gemm) \d+", node))})
+
+
 def checked(model, net, bound, peer=None, **options):
     """The engine, whose every output is within `bound` of the peer's, as a part of its range."""
     engine, peer = package.build(model, threads=1, **options), peer or peer_of(model)
@@ -121,7 +128,8 @@ STATIC_FORMS = {
 def test_static_forms_run_in_integers(tmp_path, form, network, count):
     net = network()
     engine = checked(quantized(net, tmp_path, **STATIC_FORMS[form]), net, FEW_STEPS)
-    assert [step.precision for step in products_of(engine)] == ["int8"] * count
+    assert {step.precision for step in products_of(engine)} == {"int8"}
+    assert layers_in_int8(engine) == count
     # Only the model's outputs are floats.
     assert sum(step.output.startswith("f") for step in engine.steps) == len(net.outputs)
 
@@ -148,7 +156,7 @@ def test_dynamic_forms_run_in_integers(tmp_path, weight_type, network, count):
         saved_with_types(net, tmp_path), model, weight_type=weight_type, reduce_range=True
     )
     engine = checked(model, net, FEW_STEPS)
-    assert sum(step.precision == "int8" for step in products_of(engine)) == count
+    assert layers_in_int8(engine) == count
 
 
 def test_integer_products_are_exact(tmp_path):
