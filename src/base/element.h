@@ -20,6 +20,8 @@ struct Half {
   uint16_t bits = 0;
 
   static constexpr float largest = 65504;
+  /// Below this it has ever fewer digits.
+  static constexpr float least_normal = 0x1p-14F;
 
   static Half from(float value) {
     const uint32_t sign = std::bit_cast<uint32_t>(value) >> 16 & 0x8000;

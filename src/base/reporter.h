@@ -12,11 +12,15 @@ namespace camshaft {
 
 struct Options;
 
+/// An `on_log` for work whose warnings have been given already, or are of no use.
+inline void ignore_log(Severity /*severity*/, std::string_view /*line*/) {}
+
 /// Carries log lines and progress to the caller's callbacks. Use it from the calling thread only.
 class Reporter {
  public:
   Reporter() = default;
   explicit Reporter(const Options& options);
+  static Reporter silent();
 
   template <class... Args>
   void debug(fmt::format_string<Args...> format, Args&&... args) const {

@@ -14,6 +14,9 @@ namespace camshaft {
 /// Text from a model in double quotes, with control characters and invalid UTF-8 escaped.
 std::string in_quotes(std::string_view text);
 
+/// Of the letters of ASCII only.
+std::string lower_case(std::string text);
+
 /// For example "512 B" or "97.5 MiB".
 std::string format_bytes(double bytes);
 

@@ -1,7 +1,6 @@
 #include "calibration/batcher.h"
 
 #include <algorithm>
-#include <cctype>
 #include <numeric>
 
 #include "base/error.h"
@@ -16,8 +15,7 @@ constexpr size_t most_bytes_together = size_t{1} << 20;
 
 bool is_named_for(const Axis& axis, std::initializer_list<std::string_view> words) {
   if (axis.name.ends_with("_0")) return false;  // It has no name, and is called after its input.
-  std::string name = axis.name;
-  for (char& letter : name) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string name = lower_case(axis.name);
   return std::ranges::any_of(words,
                              [&](std::string_view word) { return name.find(word) != std::string::npos; });
 }

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -23,9 +22,7 @@ constexpr auto unread_extensions = std::to_array<std::string_view>(
 constexpr std::string_view what_is_read = "calibration reads JPEG and PNG pictures, and .npy and .npz files";
 
 bool has_extension(const fs::path& path, std::span<const std::string_view> extensions) {
-  std::string extension = path.extension().string();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  return std::ranges::count(extensions, extension) > 0;
+  return std::ranges::count(extensions, lower_case(path.extension())) > 0;
 }
 
 bool holds_arrays(std::string_view content) { return is_npy(content) || media::is_npz(content); }

@@ -211,9 +211,8 @@ std::string doubt_about_graph(const Graph& graph) {
 std::string doubt_about(const Engine::State& engine) {
   if (engine.flow) return "the model has control flow, sequences, random numbers or plugins";
   if (std::string doubt = doubt_about_inputs(engine.summary.signature); !doubt.empty()) return doubt;
-  const Reporter silent({.on_log = [](Severity, std::string_view) {}});
   return doubt_about_graph(
-      onnx::import_model(engine.origin.source, engine.origin.recipe.shapes, silent).graph);
+      onnx::import_model(engine.origin.source, engine.origin.recipe.shapes, Reporter::silent()).graph);
 }
 
 }  // namespace

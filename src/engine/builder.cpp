@@ -49,11 +49,6 @@ size_t port_bytes(const Signature& signature) {
   return bytes;
 }
 
-/// For importing a model again, whose warnings have been given.
-Reporter silence() {
-  return Reporter({.on_log = [](Severity, std::string_view) {}});
-}
-
 std::string fingerprint_of(const flow::Segment& segment) { return digest_of(segment.graph.str()).str(); }
 
 }  // namespace
@@ -82,7 +77,7 @@ Engine Builder::build() && {
   origin.metadata.merge(imported.metadata);
   reporter_.progress("reading the model", 1, 1);
   settle_precisions(imported);
-  if (calibrator_.has_data()) imported = import_model(silence());
+  if (calibrator_.has_data()) imported = import_model(Reporter::silent());
   compile(std::move(imported));
   return Engine(finish());
 }
@@ -216,7 +211,7 @@ std::optional<std::string> Builder::try_restoring() {
 }
 
 bool Builder::restore_program() {
-  onnx::Imported imported = import_model(silence());
+  onnx::Imported imported = import_model(Reporter::silent());
   if (!imported.program) return false;
   const flow::Parts parts = flow::parts_of(*imported.program);
   const auto is_same = [](const flow::Segment* segment, const Summary::Segment& stored) {

@@ -338,7 +338,7 @@ Options Calibrator::draft_options() const {
   return {.device = options_.architecture.empty() ? options_.device : "cpu",
           .threads = options_.threads,
           .cache_directory = options_.cache_directory,
-          .on_log = [](Severity, std::string_view) {},
+          .on_log = ignore_log,
           .on_progress = options_.on_progress,
           .plugins = options_.plugins,
           .memory = options_.memory};

@@ -85,10 +85,8 @@ size_t parse_bytes(std::string_view text) {
   };
   double count = 0;
   const auto [end, fault] = std::from_chars(text.begin(), text.end(), count, std::chars_format::fixed);
-  std::string unit;
-  for (const char letter : std::string_view(end, text.end())) {
-    if (letter != ' ') unit += static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
-  }
+  std::string unit = lower_case({end, text.end()});
+  std::erase(unit, ' ');
   // K, M, G and T alone are powers of 1024, as they are to Docker and the kernel.
   const size_t power = unit.empty() ? 0 : std::string_view("kmgt").find(unit[0]) + 1;
   const std::string rest = unit.substr(power > 0 ? 1 : 0);

@@ -22,7 +22,7 @@ bool has_tied_axes(const Signature& signature) {
 std::shared_ptr<UntiedEngine> UntiedEngine::beside(const Engine::State& engine, Options options) {
   if (!has_tied_axes(engine.summary.signature)) return nullptr;
   // The caller's functions need not outlive the build.
-  options.on_log = [](Severity, std::string_view) {};
+  options.on_log = ignore_log;
   options.on_progress = nullptr;
   options.calibration = {};
   options.device = engine.backend->device().id;

@@ -2,10 +2,10 @@
 
 #include <algorithm>
 #include <array>
-#include <cctype>
 #include <string>
 
 #include "base/error.h"
+#include "base/text.h"
 
 namespace camshaft::onnx {
 namespace {
@@ -45,8 +45,7 @@ constexpr auto formats = std::to_array<Format>({
 });
 
 bool is_html(std::string_view content) {
-  std::string start(content.substr(0, 512));
-  std::ranges::transform(start, start.begin(), [](unsigned char c) { return std::tolower(c); });
+  const std::string start = lower_case(std::string(content.substr(0, 512)));
   return start.find("<!doctype html") != std::string::npos || start.find("<html") != std::string::npos;
 }
 

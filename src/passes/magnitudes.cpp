@@ -19,7 +19,6 @@ namespace {
 
 using Kind = Magnitude::Kind;
 
-constexpr double smallest_normal = 0x1p-14;
 /// Ordinary activations reach well beyond 1, so a scale leaves them room below FP16's 65504.
 constexpr double largest_scale = 4096;
 constexpr int64_t deepest_geometry = 4;
@@ -165,7 +164,7 @@ bool is_geometry(const Node& product) {
 
 bool Magnitude::may_leave_range() const {
   const double limit = kind == Kind::constant ? Half::largest : largest_scale;
-  return kind >= Kind::norm || scale > limit || (scale > 0 && scale < smallest_normal);
+  return kind >= Kind::norm || scale > limit || (scale > 0 && scale < Half::least_normal);
 }
 
 Magnitude magnitude_of(const Tensor& constant) { return of_constant(constant); }
@@ -220,7 +219,7 @@ Magnitude Magnitudes::of_product(const Node& node) const {
   Magnitude sum;
   if (!can_round_factors(node)) {
     const auto extreme = [](double scale) {
-      return scale > Half::largest || (scale > 0 && scale < smallest_normal) ? scale : 1;
+      return scale > Half::largest || (scale > 0 && scale < Half::least_normal) ? scale : 1;
     };
     sum = {Kind::coordinate, extreme(of(*node.inputs[0]).scale) * extreme(of(*node.inputs[1]).scale)};
   }

@@ -101,8 +101,7 @@ Options with_fp16_for_int8(Options options) {
 
 void check_layer_names(const Config& config, const onnx::Source& model, const Options& options) {
   if (options.layer_precisions.empty()) return;
-  const Reporter silence(
-      {.on_log = [](Severity, std::string_view) {}});  // The build gives the same warnings.
+  const Reporter silence = Reporter::silent();  // The build gives the same warnings.
   onnx::Imported imported = onnx::import_model(model, options.shapes, silence,
                                                std::make_shared<plugin::Plugins>(options.plugins, model));
   try {

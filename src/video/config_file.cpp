@@ -3,7 +3,6 @@
 #include <yaml-cpp/yaml.h>
 
 #include <algorithm>
-#include <cctype>
 #include <utility>
 
 #include "base/file.h"
@@ -117,8 +116,7 @@ std::vector<Group> read_groups(const std::filesystem::path& path) {
         .within(path.string())
         .hint("give an nvinfer config, which names the model with onnx-file");
   }
-  std::string extension = path.extension();
-  for (char& letter : extension) letter = static_cast<char>(std::tolower(static_cast<unsigned char>(letter)));
+  const std::string extension = lower_case(path.extension());
   const bool is_yaml = extension == ".yml" || extension == ".yaml";
   return is_yaml ? groups_in_yaml(path, content.text()) : groups_in_key_file(path, content.text());
 }

@@ -44,7 +44,7 @@ bool may_be_sizes(const Tensor& tensor) {
 bool is_beyond_fp16(const Datum& datum) {
   const auto* tensor = std::get_if<Tensor>(&datum);
   const double largest = tensor != nullptr && tensor->dtype() == DType::f32 ? largest_finite_in(*tensor) : 0;
-  return largest > Half::largest || (largest > 0 && largest < least_normal_fp16);
+  return largest > Half::largest || (largest > 0 && largest < Half::least_normal);
 }
 
 }  // namespace

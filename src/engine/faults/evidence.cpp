@@ -61,7 +61,7 @@ bool has_wrong_specials(const Sighting& seen) {
 
 bool underflows(const Sighting& seen) {
   return seen.dtype == DType::f16 && departs(seen) && seen.match->largest_expected > 0 &&
-         seen.match->largest_expected < least_normal_fp16;
+         seen.match->largest_expected < Half::least_normal;
 }
 
 bool overflows(const Sighting& seen) {
@@ -130,7 +130,7 @@ void explain(Suspect& suspect, const Dataflow& flow, const Stepping& stepping) {
   } else if (underflows(seen)) {
     suspect.finding = fmt::format(
         "its error is {:.2e}; the reference reaches only {:.3g}, and FP16 loses digits below {:.2g}",
-        seen.match->difference.error, seen.match->largest_expected, least_normal_fp16);
+        seen.match->difference.error, seen.match->largest_expected, double{Half::least_normal});
   } else {
     suspect.finding = departure_text(*suspect.number, flow, stepping);
   }

@@ -7,9 +7,6 @@
 
 namespace camshaft::engine {
 
-/// Below this, FP16 has ever fewer digits.
-constexpr double least_normal_fp16 = 0x1p-14;
-
 /// By magnitude.
 double largest_finite_in(const Tensor& tensor);
 

@@ -45,7 +45,7 @@ Workshop::Workshop(Engine engine, const Options& options)
       options_{.device = engine_.device(),
                .threads = options.threads,
                .cache_directory = options.cache_directory,
-               .on_log = [](Severity, std::string_view) {},
+               .on_log = ignore_log,
                .on_progress = options.on_progress,
                .plugins = options.plugins},
       reporter_(options) {}

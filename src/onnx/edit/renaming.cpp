@@ -1,10 +1,10 @@
-// The numbers are the field numbers of onnx.proto.
 #include "onnx/edit/renaming.h"
 
 #include <algorithm>
 #include <array>
 
 #include "onnx/edit/encoding.h"
+#include "onnx/edit/fields.h"
 #include "onnx/wire.h"
 
 namespace camshaft::onnx {
@@ -20,20 +20,20 @@ struct WayToNames {
 };
 
 constexpr auto ways_to_names = std::to_array<WayToNames>({
-    {Holder::graph, 1, Holder::node},
-    {Holder::graph, 5, Holder::tensor},
-    {Holder::graph, 11, Holder::value_info},
-    {Holder::graph, 12, Holder::value_info},
-    {Holder::graph, 13, Holder::value_info},
-    {Holder::graph, 15, Holder::sparse_tensor},
-    {Holder::node, 1, Holder::name},
-    {Holder::node, 2, Holder::name},
-    {Holder::node, 5, Holder::attribute},
-    {Holder::attribute, 6, Holder::graph},
-    {Holder::attribute, 11, Holder::graph},
-    {Holder::value_info, 1, Holder::name},
-    {Holder::tensor, 8, Holder::name},
-    {Holder::sparse_tensor, 1, Holder::tensor},
+    {Holder::graph, node_field, Holder::node},
+    {Holder::graph, initializer_field, Holder::tensor},
+    {Holder::graph, input_field, Holder::value_info},
+    {Holder::graph, output_field, Holder::value_info},
+    {Holder::graph, value_info_field, Holder::value_info},
+    {Holder::graph, sparse_initializer_field, Holder::sparse_tensor},
+    {Holder::node, node_input_field, Holder::name},
+    {Holder::node, node_output_field, Holder::name},
+    {Holder::node, attribute_field, Holder::attribute},
+    {Holder::attribute, attribute_graph_field, Holder::graph},
+    {Holder::attribute, attribute_graphs_field, Holder::graph},
+    {Holder::value_info, value_name_field, Holder::name},
+    {Holder::tensor, tensor_name_field, Holder::name},
+    {Holder::sparse_tensor, sparse_values_field, Holder::tensor},
 });
 
 std::string with_new_names(std::string_view bytes, Holder holder, const NewNames& names) {
