@@ -9,6 +9,7 @@
 #include "cuda/tactics/tactics.h"
 #include "cuda/transport.h"
 #include "ops/attention.h"
+#include "ops/conv_pair.h"
 #include "ops/matmul.h"
 #include "ops/pool.h"
 #include "ops/roi_align.h"
@@ -97,6 +98,8 @@ class DeviceBackend final : public plan::Backend {
       if (!align->averages || proven_less(value.shape()[1], fewest_channels)) return std::nullopt;
       return LayoutNeed{plan::channels_last(rank), LayoutNeed::Strength::aligned};
     }
+    if (node.op.is<ops::ConvPair>())
+      return LayoutNeed{plan::channels_last(rank), LayoutNeed::Strength::aligned, DType::f16};
     if (input != 0 || !node.op.is<ops::Conv, ops::Pool>()) return std::nullopt;
     const auto* conv = node.op.as<ops::Conv>();
     // Padding a picture's few channels, or one channel to pool, would cost more than reading them as they
@@ -111,7 +114,7 @@ class DeviceBackend final : public plan::Backend {
   [[nodiscard]] std::optional<LayoutNeed> output_need(const Node& node) const override {
     const int rank = node.output()->rank();
     if (node.op.is<ops::MatMul, ops::Attention>()) return LayoutNeed{identity_permutation(rank)};
-    if (node.op.is<ops::Conv, ops::Pool>()) return LayoutNeed{plan::channels_last(rank)};
+    if (node.op.is<ops::Conv, ops::ConvPair, ops::Pool>()) return LayoutNeed{plan::channels_last(rank)};
     return std::nullopt;
   }
 

@@ -10,9 +10,11 @@
 #include "base/parallel.h"
 #include "base/parse.h"
 #include "cuda/preparation.h"
+#include "cuda/tactics/cost.h"
 #include "cuda/tactics/tactics.h"
 #include "cuda/trial.h"
 #include "ir/symbol_uses.h"
+#include "plan/branches.h"
 #include "plan/footprint.h"
 #include "plan/sample.h"
 #include "plan/stages.h"
@@ -176,6 +178,13 @@ PlanData assemble(const plan::Program& program, std::vector<Prepared> prepared, 
   return data;
 }
 
+std::vector<double> microseconds_of(std::span<const plan::Choice> choices) {
+  std::vector<double> times;
+  for (const plan::Choice& choice : choices)
+    times.push_back(choice.tuned_ms ? 1000 * *choice.tuned_ms : cost::microseconds(0));
+  return times;
+}
+
 CompiledProgram compile_program(const plan::Program& program, const Target& target, KernelStore& store,
                                 const plan::Cache& cache, const std::optional<Context>& context,
                                 const Settings& settings, const Reporter& reporter) {
@@ -189,6 +198,9 @@ CompiledProgram compile_program(const plan::Program& program, const Target& targ
     compiled.choices.push_back(contests.choice_for(step, verdicts));
   compiled.data = assemble(
       program, prepare_steps(program, compiled.choices, target, store, settings.threads, reporter), store);
+  // Branches take memory that a budget has not allowed for.
+  if (!program.spare_bytes)
+    plan::find_branches(program, microseconds_of(compiled.choices), compiled.data.outline);
   compiled.workspace_bytes = plan::placed_scratch_bytes(program, compiled.data.outline);
   return compiled;
 }

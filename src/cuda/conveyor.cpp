@@ -93,7 +93,7 @@ class Belt {
 
  private:
   struct Tray {
-    std::unique_ptr<std::byte, Release<&Driver::free_pinned>> memory;
+    PinnedMemory memory;
     OwnedEvent crossed = make_event(api::event_untimed);
   };
 
@@ -102,10 +102,7 @@ class Belt {
 
   Tray& next_tray() {
     Tray& tray = trays_[turn_++ % trays_.size()];
-    if (tray.memory) return tray;
-    void* memory = nullptr;
-    driver().allocate_pinned(&memory, tray_bytes_);
-    tray.memory.reset(static_cast<std::byte*>(memory));
+    tray.memory.reserve(tray_bytes_);
     return tray;
   }
 

@@ -41,6 +41,7 @@ constexpr int launch_dependent = 6;
 constexpr unsigned stream_non_blocking = 1;
 constexpr unsigned event_untimed = 2;
 constexpr int capture_relaxed = 2;
+constexpr unsigned replace_dependencies = 1;
 
 constexpr int tensor_map_u8 = 0;
 constexpr int tensor_map_f16 = 6;
@@ -150,6 +151,7 @@ struct alignas(64) TensorMap {
   X(is_capturing, cuStreamIsCapturing, api::Stream, int*)                                                            \
   X(capture_info, cuStreamGetCaptureInfo_v2, api::Stream, int*, uint64_t*, api::Graph*, const api::GraphNode**,      \
     size_t*)                                                                                                         \
+  X(set_capture_dependencies, cuStreamUpdateCaptureDependencies, api::Stream, api::GraphNode*, size_t, unsigned)     \
   X(destroy_graph, cuGraphDestroy, api::Graph)                                                                       \
   X(instantiate, cuGraphInstantiateWithFlags, api::GraphExec*, api::Graph, unsigned long long)                       \
   X(destroy_graph_exec, cuGraphExecDestroy, api::GraphExec)                                                          \

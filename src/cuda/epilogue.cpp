@@ -6,7 +6,7 @@
 #include "cuda/emitter.h"
 #include "cuda/narrowing.h"
 #include "ir/queries.h"
-#include "ops/matmul.h"
+#include "ops/product_of.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -14,9 +14,22 @@ namespace {
 /// More would crowd out the sums.
 constexpr size_t most_tables = 4;
 
-int column_axis_of(const Problem& problem) {
-  return problem.op.is<ops::MatMul>() ? problem.output.rank() - 1 : 1;
-}
+/// Which column an output element comes from, in terms of the output's counters, and how many there are.
+struct Column {
+  int axis;
+  Dim index;
+  Dim count;
+
+  explicit Column(const Problem& problem)
+      : axis(ops::column_axis(problem.op, problem.output.rank())),
+        index(counters(problem.output.shape())[axis]),
+        count(problem.output.shape()[axis]) {
+    const auto* conv = problem.op.as<ops::Conv>();
+    if (conv == nullptr) return;
+    index = conv->origins_of(problem.output.shape())[axis];
+    count *= product(conv->phases);
+  }
+};
 
 /// An epilogue, less the row of a table that it begins by adding to its integer sums. They can as well start
 /// from that, which holds no register while the kernel multiplies.
@@ -52,27 +65,27 @@ struct HeadStart {
     if (load.kind() != Expr::Kind::load) return false;
     const Operand& table = problem.inputs[load.slot()];
     const std::optional<Indices> at = load.plain_indices();
-    const int axis = column_axis_of(problem);
-    const Dim& columns = problem.output.shape()[axis];
-    return table.constant && table.dtype() == DType::i32 && at && at->size() == 2 &&
-           table.shape()[1] == columns && at->back() == Dim::index(axis, columns) &&
-           (at->front().index_mask() >> axis & 1) == 0 && proven_less(at->front(), table.shape()[0]);
+    const Column column(problem);
+    // With phases, the row might differ from one column to the next.
+    return column.count == problem.output.shape()[column.axis] && table.constant &&
+           table.dtype() == DType::i32 && at && at->size() == 2 && table.shape()[1] == column.count &&
+           at->back() == column.index && (at->front().index_mask() >> column.axis & 1) == 0 &&
+           proven_less(at->front(), table.shape()[0]);
   }
 };
 
 /// The loads that read one word of a constant for each column.
 std::vector<Expr> table_loads(const Problem& problem, const Expr& epilogue) {
-  const int axis = column_axis_of(problem);
-  const Dim& columns = problem.output.shape()[axis];
+  const Column column(problem);
   std::vector<Expr> loads = post_order(epilogue);
   std::erase_if(loads, [&](const Expr& load) {
     if (load.kind() != Expr::Kind::load) return true;
     const Operand& operand = problem.inputs[load.slot()];
     if (!operand.constant || (operand.dtype() != DType::f32 && operand.dtype() != DType::i32) ||
-        columns == 1 || product(operand.shape()) != columns)
+        column.count == 1 || product(operand.shape()) != column.count)
       return true;
     const plan::Access access = plan::access_of(load, operand);
-    return access.valid != Expr::literal(true) || access.offset != Expr(Dim::index(axis, columns));
+    return access.valid != Expr::literal(true) || access.offset != Expr(column.index);
   });
   if (loads.size() > most_tables) loads.erase(loads.begin() + most_tables, loads.end());
   return loads;
@@ -152,6 +165,20 @@ OutputSpace OutputSpace::of_pixels(const Shape& output, int64_t groups) {
   return {groups, product(pixels), columns, [=](const Dim& group, const Dim& row, const Dim& column) {
             Indices at = unflatten(row, pixels);
             at.insert(at.begin() + 1, group * columns + column);
+            return at;
+          }};
+}
+
+OutputSpace OutputSpace::of_phases(const Shape& output, const Shape& phases) {
+  Shape places = {output[0]};
+  for (size_t j = 0; j < phases.size(); ++j) places.push_back(output[j + 2] / phases[j]);
+  Shape filters = phases;
+  filters.push_back(output[1]);
+  return {1, product(places), product(filters), [=](const Dim& /*group*/, const Dim& row, const Dim& column) {
+            Indices at = unflatten(row, places);
+            const Indices filter = unflatten(column, filters);
+            for (size_t j = 0; j < phases.size(); ++j) at[j + 1] = at[j + 1] * phases[j] + filter[j];
+            at.insert(at.begin() + 1, filter.back());
             return at;
           }};
 }

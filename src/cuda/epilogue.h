@@ -16,6 +16,8 @@ struct OutputSpace {
   /// For `[images, channels, spatial...]`: a row is a pixel, a column a channel, and a batch a group of
   /// those.
   static OutputSpace of_pixels(const Shape& output, int64_t groups = 1);
+  /// The same for a convolution with `ops::Conv::phases`: a row is a place of its window.
+  static OutputSpace of_phases(const Shape& output, const Shape& phases);
 };
 
 /// The type that a product's or a window's kernel sums in.

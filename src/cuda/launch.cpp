@@ -47,8 +47,8 @@ api::TensorMap encode_map(const TensorMapLayout& layout, const Sizes& sizes, api
 
   api::TensorMap map;
   if (layout.hops.empty()) {
-    const std::array<uint32_t, 4> box = {width, rows, 1, 1};
-    const std::array<uint32_t, 4> hops = {1, 1, 1, 1};
+    const std::array<uint32_t, 4> hops = {1, static_cast<uint32_t>(layout.row_hop), 1, 1};
+    const std::array<uint32_t, 4> box = {width, rows * hops[1], static_cast<uint32_t>(layout.box_lines), 1};
     driver().encode_tiled(&map, type, 4, address, extents.data(), strides.data(), box.data(), hops.data(), 0,
                           swizzle, api::tensor_map_fetch_128_bytes, 0);
   } else {

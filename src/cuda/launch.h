@@ -20,6 +20,8 @@ struct TensorMapLayout {
   Shape strides;      // In elements, for all but the innermost axis.
   int box_width = 0;  // In elements. It is also the swizzle's width.
   int box_rows = 0;
+  int box_lines = 1;  // Of a plain box, along the third axis.
+  int row_hop = 1;    // From one row of a plain box to the next.
 
   // For gathering a convolution's windows (im2col); x before y. Empty for plain boxes.
   Shape first_corner;
@@ -27,7 +29,8 @@ struct TensorMapLayout {
   std::vector<int> hops;
 
   void fields(auto& archive) {
-    archive(operand, element_bytes, sizes, strides, box_width, box_rows, first_corner, last_corner, hops);
+    archive(operand, element_bytes, sizes, strides, box_width, box_rows, box_lines, row_hop, first_corner,
+            last_corner, hops);
   }
 };
 

@@ -114,6 +114,16 @@ void DeviceMemory::release() {
   charge_ = {};
 }
 
+std::byte* PinnedMemory::reserve(size_t bytes) {
+  if (memory_ && bytes <= bytes_) return get();
+  void* memory = nullptr;
+  check(despite_captures(driver().allocate_pinned, &memory, std::max<size_t>(bytes, 1)),
+        driver().allocate_pinned.symbol);
+  memory_.reset(static_cast<std::byte*>(memory));
+  bytes_ = bytes;
+  return get();
+}
+
 size_t free_device_bytes() {
   size_t free = 0;
   size_t total = 0;
@@ -133,20 +143,15 @@ Function::Function(const Blob& binary, const Launch& launch) {
     throw device_error("{} has registers for {} threads, not {}", launch.entry, most_threads, launch.threads);
 }
 
-Replay::Replay(std::span<const Call> calls, api::Stream stream, bool overlap) {
+Replay::Replay(std::span<const Call> calls, api::Stream stream, bool overlap,
+               std::span<const std::vector<int>> waits) {
   api::Graph graph = nullptr;
   driver().begin_capture(stream, api::capture_relaxed);
   try {
-    for (const Call& call : calls) {
-      std::vector<api::GraphNode>& nodes = nodes_.emplace_back();
-      for (int pass = 0; pass < call.passes; ++pass) {
-        call.enqueue_pass(pass, stream, overlap);
-        int status = 0;
-        const api::GraphNode* last = nullptr;
-        size_t count = 0;
-        driver().capture_info(stream, &status, nullptr, nullptr, &last, &count);
-        nodes.push_back(*last);
-      }
+    if (waits.empty()) {
+      for (const Call& call : calls) record(call, stream, overlap);
+    } else {
+      record_branches(calls, stream, overlap, waits);
     }
   } catch (...) {
     driver().end_capture.unchecked(stream, &graph);
@@ -158,6 +163,39 @@ Replay::Replay(std::span<const Call> calls, api::Stream stream, bool overlap) {
   api::GraphExec executable = nullptr;
   driver().instantiate(&executable, graph, 0);
   executable_.reset(executable);
+}
+
+void Replay::record(const Call& call, api::Stream stream, bool overlap) {
+  std::vector<api::GraphNode>& nodes = nodes_.emplace_back();
+  for (int pass = 0; pass < call.passes; ++pass) {
+    call.enqueue_pass(pass, stream, overlap);
+    int status = 0;
+    const api::GraphNode* last = nullptr;
+    size_t count = 0;
+    driver().capture_info(stream, &status, nullptr, nullptr, &last, &count);
+    nodes.push_back(*last);
+  }
+}
+
+void Replay::record_branches(std::span<const Call> calls, api::Stream stream, bool overlap,
+                             std::span<const std::vector<int>> waits) {
+  // By call: itself, or if it has nothing to do, the calls with work that it waits for.
+  std::vector<std::set<size_t>> ends(calls.size());
+  const auto follow = [&](const std::set<size_t>& earlier) {
+    std::vector<api::GraphNode> nodes;
+    for (const size_t number : earlier) nodes.push_back(nodes_[number].back());
+    driver().set_capture_dependencies(stream, nodes.data(), nodes.size(), api::replace_dependencies);
+  };
+  std::set<size_t> launched;
+  for (size_t number = 0; number < calls.size(); ++number) {
+    for (const int earlier : waits[number]) ends[number].insert(ends[earlier].begin(), ends[earlier].end());
+    follow(ends[number]);
+    record(calls[number], stream, overlap);
+    if (calls[number].passes == 0) continue;
+    ends[number] = {number};
+    launched.insert(number);
+  }
+  follow(launched);  // A capture must end with its branches joined.
 }
 
 void Replay::update(size_t number, const Call& call) {

@@ -107,6 +107,19 @@ class DeviceMemory {
   std::vector<std::pair<api::Pointer, Charge>> pinned_;
 };
 
+/// Host memory that the GPU can fill while the host does something else. Kernels reach it at the same
+/// address.
+class PinnedMemory {
+ public:
+  /// Makes room for `bytes`, losing the content if it has to grow.
+  std::byte* reserve(size_t bytes);
+  [[nodiscard]] std::byte* get() const { return memory_.get(); }
+
+ private:
+  std::unique_ptr<std::byte, Release<&Driver::free_pinned>> memory_;
+  size_t bytes_ = 0;
+};
+
 /// What the device of the current context has free.
 size_t free_device_bytes();
 
@@ -122,17 +135,23 @@ class Function {
   api::Function function_ = nullptr;
 };
 
-/// A chain of calls, recorded once and replayed at the cost of one launch.
+/// Calls, recorded once and replayed at the cost of one launch.
 class Replay {
  public:
-  /// `stream` is only used to record on.
-  Replay(std::span<const Call> calls, api::Stream stream, bool overlap);
+  /// `stream` is only used to record on. Each call waits for the earlier ones that `waits` lists, or with no
+  /// lists for the one before it.
+  Replay(std::span<const Call> calls, api::Stream stream, bool overlap,
+         std::span<const std::vector<int>> waits = {});
 
   /// Rewrites one call in place. It must have as many passes as when it was recorded.
   void update(size_t number, const Call& call);
   void enqueue(api::Stream stream) const;
 
  private:
+  void record(const Call& call, api::Stream stream, bool overlap);
+  void record_branches(std::span<const Call> calls, api::Stream stream, bool overlap,
+                       std::span<const std::vector<int>> waits);
+
   std::unique_ptr<api::GraphHandle, Release<&Driver::destroy_graph>> graph_;
   std::unique_ptr<api::GraphExecHandle, Release<&Driver::destroy_graph_exec>> executable_;
   std::vector<std::vector<api::GraphNode>> nodes_;  // By call and pass.

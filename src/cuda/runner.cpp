@@ -118,6 +118,11 @@ class Session final : plan::Stager::Device {
   }
 
  private:
+  struct Replays {
+    RecentReplays chained;
+    RecentReplays branched;
+  };
+
   /// Adds the kernels themselves to the caller's graph, which may be launched long after later runs.
   void capture(const Run& run, api::Stream stream) {
     if (stager_.end_of_work() > 1) {
@@ -145,8 +150,10 @@ class Session final : plan::Stager::Device {
   }
 
   const Replay& replay(int stage) {
-    return replays_[stage].find_or(calls_of(stage),
-                                   [&] { return Replay(calls_of(stage), own_stream(), overlap_); });
+    const std::span waits = stager_.waits_in(stage);
+    RecentReplays& recent = waits.empty() ? replays_[stage].chained : replays_[stage].branched;
+    return recent.find_or(calls_of(stage),
+                          [&] { return Replay(calls_of(stage), own_stream(), overlap_, waits); });
   }
 
   /// The first stage must have been entered.
@@ -158,19 +165,22 @@ class Session final : plan::Stager::Device {
   }
 
   void wait_and_enter(int stage, const Run& run, api::Stream stream) {
-    if (const std::span symbols = stager_.symbols_of(stage); !symbols.empty()) {
+    const auto* const on_host = reinterpret_cast<const int64_t*>(readings_on_host_.get());
+    if (const std::span symbols = stager_.symbols_of(stage); on_host == nullptr && !symbols.empty()) {
       const size_t first = symbols.front();
       driver().download(&readings_[first], stager_.readings() + first * sizeof(int64_t),
                         (symbols.back() + 1 - first) * sizeof(int64_t), stream);
     }
     driver().wait_for_stream(stream);
-    stager_.enter(stage, run, readings_);
+    stager_.enter(stage, run, {on_host != nullptr ? on_host : readings_.data(), readings_.size()});
   }
 
   uintptr_t reserve(size_t number, size_t bytes) override {
-    return blocks_[number].reserve(bytes, number < data_.outline.buffers.size()
-                                              ? "a copy of an input or output"
-                                              : "the intermediate tensors");
+    if (number >= data_.outline.buffers.size())
+      return blocks_[number].reserve(bytes, "the intermediate tensors");
+    if (data_.outline.buffers[number].role == plan::Buffer::Role::readings && stager_.end_of_work() > 1)
+      return reinterpret_cast<uintptr_t>(readings_on_host_.reserve(bytes));
+    return blocks_[number].reserve(bytes, "a copy of an input or output");
   }
 
   [[nodiscard]] bool can_use(const Binding& binding) const override {
@@ -192,7 +202,8 @@ class Session final : plan::Stager::Device {
     draft_.bind(step.launch, resident_.functions.at(step.binary).handle(), stager_.sizes(), operands_);
     Call& call = calls_[number];
     if (draft_ == call) return;
-    replays_[stage].note_change();
+    replays_[stage].chained.note_change();
+    replays_[stage].branched.note_change();
     call = draft_;
   }
 
@@ -226,10 +237,11 @@ class Session final : plan::Stager::Device {
   LateChecks late_checks_;
   std::vector<DeviceMemory> blocks_;
   std::vector<Call> calls_;
-  std::vector<RecentReplays> replays_;  // By stage.
+  std::vector<Replays> replays_;  // By stage.
   std::vector<int64_t> readings_;
-  std::optional<Run> timed_;     // Its inputs are still on the device.
-  bool checks_are_due_ = false;  // The last run ended with readings that only a wait for it will look at.
+  PinnedMemory readings_on_host_;  // Where kernels leave them if the host waits for them during a run.
+  std::optional<Run> timed_;       // Its inputs are still on the device.
+  bool checks_are_due_ = false;    // The last run ended with readings that only a wait for it will look at.
 
   // Kept so that rebinding allocates nothing.
   std::vector<api::Pointer> operands_;

@@ -12,7 +12,7 @@ namespace {
 namespace fs = std::filesystem;
 
 /// Raise this with any change to the encoding of `Summary` or to what a back end saves.
-constexpr uint32_t current_plan_format = 4;
+constexpr uint32_t current_plan_format = 5;
 
 // These names are part of the file format.
 constexpr std::string_view model_section = "model";

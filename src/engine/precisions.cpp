@@ -20,7 +20,8 @@ passes::Scheme scheme_for(const Recipe& recipe, const plan::Device& device) {
                            .overrides = recipe.layer_precisions,
                            .ranges = recipe.ranges(),
                            .has_fp16 = device.has_fp16,
-                           .has_fp8 = device.has_fp8};
+                           .has_fp8 = device.has_fp8,
+                           .has_mma = recipe.newest_kernels != KernelFamily::plain};
   for (LayerPrecision& entry : scheme.overrides) entry.precision = precision_on(device, entry.precision);
   if (recipe.lifted) scheme.lifted.insert(recipe.lifted->begin(), recipe.lifted->end());
   return scheme;

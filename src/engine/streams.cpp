@@ -16,16 +16,6 @@ cuda::Context gpu_context_of(const Engine& engine) {
 
 cuda::api::Stream handle_of(Stream stream) { return static_cast<cuda::api::Stream>(stream.handle); }
 
-struct PinnedBlock {
-  explicit PinnedBlock(size_t bytes) {
-    void* address = nullptr;
-    cuda::driver().allocate_pinned(&address, std::max<size_t>(bytes, 1));
-    memory.reset(static_cast<std::byte*>(address));
-  }
-
-  std::unique_ptr<std::byte, cuda::Release<&cuda::Driver::free_pinned>> memory;
-};
-
 }  // namespace
 
 void Engine::download(void* to, const void* from, size_t bytes, Stream stream) const {
@@ -109,8 +99,9 @@ void GpuStream::download(void* to, const void* from, size_t bytes) {
 }
 
 std::shared_ptr<void> allocate_pinned(const Engine& engine, size_t bytes) {
-  const auto block = std::make_shared<cuda::InContext<PinnedBlock>>(gpu_context_of(engine), bytes);
-  return {block, (*block)->memory.get()};
+  const auto block = std::make_shared<cuda::InContext<cuda::PinnedMemory>>(gpu_context_of(engine));
+  const auto scope = block->context().enter();
+  return {block, (*block)->reserve(bytes)};
 }
 
 }  // namespace camshaft

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "ops/attention.h"
+#include "ops/conv_pair.h"
 #include "ops/product_of.h"
 #include "plan/stages.h"
 
@@ -10,7 +11,7 @@ namespace {
 
 DType working_type(const plan::Problem& problem) {
   if (const ops::Product* own = ops::product_of(problem.op)) return own->operands;
-  return (problem.op.is<ops::Attention>() ? problem.inputs[0] : problem.output).dtype();
+  return (problem.op.is<ops::Attention, ops::ConvPair>() ? problem.inputs[0] : problem.output).dtype();
 }
 
 /// A type as precisions are spelled: "fp16", "fp8", "int64", "uint8", "bf16" or "bool".

@@ -2,7 +2,6 @@
 
 #include <algorithm>
 
-#include "base/numeric.h"
 #include "plan/consistency.h"
 #include "plan/placement.h"
 
@@ -52,11 +51,8 @@ Wiring wiring_of(const plan::Program& program, const plan::Peak& peak) {
   const Sizes sizes = program.budget_sizes();
   Wiring wiring = {.peak_bytes = peak.bytes};
   for (const plan::Buffer& buffer : program.buffers) {
-    const int64_t bytes = buffer.role == plan::Buffer::Role::activation ? buffer.bytes.evaluate(sizes) : 0;
     wiring.buffers.push_back(
-        {buffer.role, buffer.port,
-         round_up(static_cast<size_t>(std::max<int64_t>(bytes, 0)), plan::arena_alignment), buffer.first_step,
-         buffer.last_step});
+        {buffer.role, buffer.port, plan::arena_bytes(buffer, sizes), buffer.first_step, buffer.last_step});
   }
   for (const plan::Step& step : program.steps) {
     Wiring::Step& wired = wiring.steps.emplace_back();

@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "ops/attention.h"
+#include "ops/conv_pair.h"
 #include "ops/map.h"
 #include "ops/product_of.h"
 #include "ops/roi_align.h"
@@ -35,6 +36,8 @@ std::vector<Amount> flop_of(const plan::Problem& problem) {
     const std::span queries = output.first(output.size() - 1);
     return {multiply_adds(queries, shape_of(1).last(2)), multiply_adds(queries, shape_of(2).last(2))};
   }
+  if (problem.op.is<ops::ConvPair>())
+    return {multiply_adds(shape_of(0), output.subspan(1, 1)), multiply_adds(output, shape_of(1).subspan(1))};
   if (const auto* stencil = problem.op.as<ops::Stencil>())
     return {multiply_adds(shape_of(0), Shape{taps_in(*stencil)})};
   return {};
@@ -44,7 +47,7 @@ std::string arithmetic_of(const plan::Problem& problem) {
   const ops::Product* const own = ops::product_of(problem.op);
   if (const auto* attention = problem.op.as<ops::Attention>())
     return attention->operands == DType::f16 ? "fp16" : "fp32";
-  if (own == nullptr) return "fp32";
+  if (own == nullptr) return problem.op.is<ops::ConvPair>() ? "fp16" : "fp32";
   if (own->operands == DType::f16 || own->may_pair_halves) return "fp16";
   if (own->operands == DType::bf16) return "bf16";
   if (size_of(own->operands) == 1) return is_float(own->operands) ? "fp8" : "int8";

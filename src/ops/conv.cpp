@@ -35,6 +35,12 @@ std::vector<int64_t> tap_offsets(const Window& window, std::span<const int64_t> 
   return offsets;
 }
 
+Shape output_shape(const Conv& conv, const TensorType& x, const Dim& filters) {
+  Shape shape = windowed_shape(conv.window, x, filters / product(conv.phases));
+  for (size_t j = 0; j < conv.phases.size(); ++j) shape[j + 2] *= conv.phases[j];
+  return shape;
+}
+
 int64_t count_of(std::span<const int64_t> shape) {
   return std::accumulate(shape.begin(), shape.end(), int64_t{1}, std::multiplies());
 }
@@ -51,14 +57,28 @@ TensorType Conv::infer(std::span<const TensorType> inputs) const {
   const Dim& filters = weights.shape[0];
   require(groups > 0 && (!filters.is_constant() || filters % groups == 0),
           "{} filters cannot be split into {} groups", filters, groups);
+  ensure(phases.empty() ||
+             (groups == 1 && phases.size() == window.size() && filters % camshaft::product(phases) == 0),
+         "{} filters in {} groups cannot have the phases [{}]", filters, groups, join(phases, ","));
   check_channels(x, weights.shape[1] * groups);
-  return {product.infer(inputs, filters), windowed_shape(window, x, filters)};
+  return {product.infer(inputs, filters), output_shape(*this, x, filters)};
+}
+
+Indices Conv::origins_of(const Shape& output) const {
+  Indices at = counters(output);
+  Dim phase = 0;
+  for (size_t j = 0; j < phases.size(); ++j) {
+    phase = phase * phases[j] + at[j + 2] % phases[j];
+    at[j + 2] = at[j + 2] / phases[j];
+  }
+  at[1] += phase * output[1];
+  return at;
 }
 
 Nest Conv::nest(std::span<const TensorType> inputs) const {
   const Shape& weights = inputs[1].shape;
-  const Shape shape = windowed_shape(window, inputs[0], weights[0]);
-  const Indices at = counters(shape);
+  const Shape shape = output_shape(*this, inputs[0], weights[0]);
+  const Indices at = origins_of(shape);
   Shape inner = taps_of(window);
   inner.push_back(weights[1]);
   Indices taps = counters(inner, static_cast<int>(shape.size()));
@@ -68,11 +88,25 @@ Nest Conv::nest(std::span<const TensorType> inputs) const {
   const Dim group = groups == 1 ? Dim(0) : at[1] / (weights[0] / groups);
   Indices weight = {at[1], channel};
   weight.insert(weight.end(), taps.begin(), taps.end());
-  return product.nest(shape, inner, window_source(window, at, group * weights[1] + channel, taps), weight, 1);
+  Nest nest = product.nest(shape, inner, window_source(window, at, group * weights[1] + channel, taps),
+                           weight, at[1]);
+  if (!prologue) return nest;
+  nest.statistics[0].element = rewrite(nest.statistics[0].element, [&](const Expr& load) {
+    if (load.kind() != Expr::Kind::load || load.slot() != 0) return load;
+    return rewrite(*prologue,
+                   [&](const Expr& expr) { return expr.kind() == Expr::Kind::result ? load : expr; });
+  });
+  return nest;
+}
+
+std::vector<Expr*> Conv::expressions() {
+  if (prologue) return {&product.epilogue, &*prologue};
+  return {&product.epilogue};
 }
 
 void Conv::reference(const Evaluation& call) const {
-  if (!is_float(product.operands) && product.operands != DType::i8) {  // Sums of bytes are exact in f64.
+  // Sums of bytes are exact in f64.
+  if (!phases.empty() || prologue || (!is_float(product.operands) && product.operands != DType::i8)) {
     evaluate_as_nest(*this, call);
     return;
   }
@@ -105,6 +139,9 @@ void Conv::reference(const Evaluation& call) const {
   product.finish(sums, 1, call);
 }
 
-std::string Conv::str() const { return fmt::format("{} groups {} {}", join(window, ""), groups, product); }
+std::string Conv::str() const {
+  return fmt::format("{} groups {}{}{} {}{}", join(window, ""), groups, phases.empty() ? "" : " phases ",
+                     join(phases, ","), product, prologue ? fmt::format(" of {{{}}}", *prologue) : "");
+}
 
 }  // namespace camshaft::ops

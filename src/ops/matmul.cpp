@@ -45,7 +45,7 @@ Nest MatMul::nest(std::span<const TensorType> inputs) const {
   const Dim& depth = inputs[0].shape.back();
   const Dim k = Dim::index(rank, depth);
   return product.nest(shape, {depth}, in_factor(inputs[0].shape, at, at[rank - 2], k),
-                      in_factor(inputs[1].shape, at, k, at[rank - 1]), rank - 1);
+                      in_factor(inputs[1].shape, at, k, at[rank - 1]), at[rank - 1]);
 }
 
 void MatMul::reference(const Evaluation& call) const {

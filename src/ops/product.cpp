@@ -26,12 +26,11 @@ Expr Product::body(const Expr& sum, const Dim& column) const {
 }
 
 Nest Product::nest(Shape shape, Shape window, const Indices& left, const Indices& right,
-                   int column_axis) const {
+                   const Dim& column) const {
   const auto factor = [&](int input, const Indices& at) {
     const Expr value = Expr::load(input, operands, at);
     return is_float(operands) ? value.cast_to(operands) : value;
   };
-  const Dim column = Dim::index(column_axis, shape[column_axis]);
   return {.shape = std::move(shape),
           .window = std::move(window),
           .statistics = {{Reduction::sum, factor(0, left) * factor(1, right)}},

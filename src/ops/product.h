@@ -31,7 +31,7 @@ struct Product {
   [[nodiscard]] DType infer(std::span<const TensorType> inputs, const Dim& columns) const;
   /// The nest that sums `inputs[0][left] * inputs[1][right]` over `window`; `column` picks the bias.
   [[nodiscard]] Nest nest(Shape shape, Shape window, const Indices& left, const Indices& right,
-                          int column_axis) const;
+                          const Dim& column) const;
   /// A factor as it is multiplied, widened to f64.
   [[nodiscard]] Tensor rounded(const Tensor& factor) const;
   /// Adds the bias to f64 `sums`, applies the epilogue and stores the output.

@@ -13,4 +13,7 @@ inline const Product* product_of(const Op& op) {
   return matmul != nullptr ? &matmul->product : nullptr;
 }
 
+/// The axis of a product's or a pool's output along which its filters, columns or channels lie.
+inline int column_axis(const Op& op, int rank) { return op.is<MatMul>() ? rank - 1 : 1; }
+
 }  // namespace camshaft::ops

@@ -29,6 +29,18 @@ void fuse_the_rest(Graph& graph, const Reporter& reporter) {
               reporter);
 }
 
+void fuse_attentions(Graph& graph, const Scheme& scheme, const Reporter& reporter) {
+  const Rule fuse = scheme.has_fp16 ? fuse_attention : fuse_wide_attention;
+  apply_rules(graph, std::array{fuse, drop_even_mask, share_heads}, reporter);
+}
+
+/// No other pass knows of what these make, and none takes what one before it has made.
+void fuse_around_convolutions(Graph& graph, const Scheme& scheme, const Reporter& reporter) {
+  if (scheme.has_mma) apply_rules(graph, std::array{pair_convolutions}, reporter);
+  apply_rules(graph, std::array{interleave_phases}, reporter);
+  if (scheme.has_mma) apply_rules(graph, std::array{attach_prologue}, reporter);
+}
+
 }  // namespace
 
 void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
@@ -49,18 +61,20 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
     run("lower quantisation", [&] { lower_quantization(graph, scheme.has_fp8, reporter); });
     run("fuse conversions", [&] { fuse_the_rest(graph, reporter); });
   }
+  if (scheme.has_fp16)
+    run("shrink products", [&] { apply_rules(graph, std::array{convolve_before_upsampling}, reporter); });
   if (scheme.narrows()) run("narrow floats", [&] { narrow_floats(graph, scheme, inputs); });
   if (!scheme.has_fp16 || !scheme.overrides.empty())
     run("widen halves", [&] { widen_halves(graph, scheme); });
   run("fold requantisation", [&] { fold_requantization(graph); });
   // It rounds in other places than a model in FP16 does, so it is not for one that is to run as written.
-  if (scheme.narrows())
-    run("fuse attention", [&] { apply_rules(graph, std::array{fuse_attention}, reporter); });
-  if (!scheme.has_fp16)
-    run("fuse attention", [&] { apply_rules(graph, std::array{fuse_wide_attention}, reporter); });
+  if (scheme.narrows() || !scheme.has_fp16)
+    run("fuse attention", [&] { fuse_attentions(graph, scheme, reporter); });
   if (scheme.has_fp16)
     run("fill tensor cores", [&] { apply_rules(graph, std::array{unfold_patches, widen_groups}, reporter); });
   if (scheme.most_merged_bytes > 0) run("merge siblings", [&] { merge_siblings(graph, scheme); });
+  if (scheme.has_fp16)
+    run("fuse around convolutions", [&] { fuse_around_convolutions(graph, scheme, reporter); });
   run("share waits", [&] { share_waits(graph); });
   note_overrides(graph, scheme);
 }

@@ -15,12 +15,13 @@ inline bool multiplies_codes(const Node& node) {
 }
 
 inline Op with_product(const Op& op, const ops::Product& product) {
-  if (const auto* conv = op.as<ops::Conv>()) return ops::Conv{conv->window, conv->groups, product};
-  return ops::MatMul{product};
+  if (op.is<ops::MatMul>()) return ops::MatMul{product};
+  ops::Conv conv = *op.as<ops::Conv>();
+  conv.product = product;
+  return conv;
 }
 
-/// The output axis along which the filters or the columns lie.
-inline int column_axis(const Node& node) { return node.op.is<ops::Conv>() ? 1 : node.output()->rank() - 1; }
+inline int column_axis(const Node& node) { return ops::column_axis(node.op, node.output()->rank()); }
 /// Of a product whose weights are constant.
 inline int64_t columns_of(const Node& node) { return node.output()->shape()[column_axis(node)].value(); }
 

@@ -37,6 +37,8 @@ Value* reduce_thin_product(const Site& site);
 Value* unfold_patches(const Site& site);
 /// A convolution's narrow groups join, with zeros among their weights, for the GPU.
 Value* widen_groups(const Site& site);
+/// pointwise(concat(upsample(a), b))  ->  upsample(pointwise(a)) + pointwise(b), for the GPU.
+Value* convolve_before_upsampling(const Site& site);
 
 // Fusing.
 
@@ -58,6 +60,16 @@ Value* merge_rows(const Site& site);
 Value* fuse_attention(const Site& site);
 /// The same in FP32, for the CPU.
 Value* fuse_wide_attention(const Site& site);
+/// An attention's mask that is one number throughout becomes that number.
+Value* drop_even_mask(const Site& site);
+/// An attention reads the keys and values that a group of heads shares, and not a copy for each head.
+Value* share_heads(const Site& site);
+/// A convolution takes over the Map that deals its filters out to neighbouring pixels, for the GPU.
+Value* interleave_phases(const Site& site);
+/// A pointwise convolution in FP16 that widens its input, and the depthwise one after it, become one step.
+Value* pair_convolutions(const Site& site);
+/// A pointwise convolution in FP16 computes the Map in front of it as it loads.
+Value* attach_prologue(const Site& site);
 /// x v, x w  ->  slices of x concat(v, w), where no reader then needs a copy.
 void merge_siblings(Graph& graph, const Scheme& scheme);
 

@@ -27,6 +27,7 @@ struct Scheme {
   Ranges ranges;
   bool has_fp16 = true;
   bool has_fp8 = true;
+  bool has_mma = true;  // With `has_fp16`: whether the options allow kernels on tensor cores.
   /// How much memory may go to copies of weights, to run sibling products as one.
   size_t most_merged_bytes = 0;
 

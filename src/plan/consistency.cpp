@@ -19,6 +19,19 @@ bool makes_sense(const std::function<void()>& action) {
   return true;
 }
 
+void check_waits(const Outline& outline) {
+  constexpr std::string_view part = "the order of the steps";
+  expect_consistent(outline.waits.size() <= outline.stage_ends.size(), part);
+  for (size_t stage = 0; stage < outline.waits.size(); ++stage) {
+    const Waits& waits = outline.waits[stage];
+    const int steps = outline.stage_ends[stage] - (stage == 0 ? 0 : outline.stage_ends[stage - 1]);
+    expect_consistent(waits.empty() || std::ssize(waits) == steps, part);
+    for (size_t step = 0; step < waits.size(); ++step) {
+      for (const int earlier : waits[step]) expect_consistent(is_index(earlier, step), part);
+    }
+  }
+}
+
 }  // namespace
 
 void expect_consistent(bool holds, std::string_view part) {
@@ -61,6 +74,7 @@ void check_stored(const Outline& outline, size_t steps) {
                     "the list of stages");
   for (const Symbol& symbol : signature.symbols)
     expect_consistent(symbol.stage == Symbol::never || is_index(symbol.stage, ends.size()), "a size's stage");
+  check_waits(outline);
 
   for (const Buffer& buffer : outline.buffers) {
     check_stored(buffer.bytes, signature);
@@ -68,7 +82,9 @@ void check_stored(const Outline& outline, size_t steps) {
       switch (buffer.role) {
         case Buffer::Role::input: return buffer.stage == 0 && is_index(buffer.port, signature.inputs.size());
         case Buffer::Role::output: return is_index(buffer.port, signature.outputs.size());
-        case Buffer::Role::activation: return buffer.first_step >= 0 && buffer.first_step <= buffer.last_step;
+        case Buffer::Role::activation:
+          return buffer.first_step >= 0 && buffer.first_step <= buffer.last_step &&
+                 is_index(buffer.steps_early, steps + 1) && is_index(buffer.steps_late, steps + 1);
         case Buffer::Role::readings:
           return buffer.bytes == std::ssize(signature.symbols) * static_cast<int64_t>(sizeof(int64_t));
       }

@@ -1,11 +1,9 @@
 #include "plan/footprint.h"
 
 #include <algorithm>
-#include <numeric>
 #include <set>
 #include <unordered_map>
 
-#include "base/numeric.h"
 #include "plan/stages.h"
 
 namespace camshaft::plan {
@@ -18,14 +16,7 @@ size_t bytes_at(const Buffer& buffer, const Sizes& sizes) {
 
 Peak peak_of(const Program& program, const Sizes& sizes) {
   if (program.steps.empty()) return {};
-  std::vector<size_t> alive(program.steps.size() + 1);  // First as changes, which may wrap around.
-  for (const Buffer& buffer : program.buffers) {
-    if (buffer.role != Buffer::Role::activation) continue;
-    const size_t bytes = round_up(bytes_at(buffer, sizes), arena_alignment);
-    alive[buffer.first_step] += bytes;
-    alive[buffer.last_step + 1] -= bytes;
-  }
-  std::partial_sum(alive.begin(), alive.end(), alive.begin());
+  const std::vector<size_t> alive = bytes_alive(program.buffers, sizes);
   const auto step = static_cast<int>(std::ranges::max_element(alive) - alive.begin());
   return {alive[step], step, label_of(program.steps[step])};
 }
@@ -142,7 +133,8 @@ int add_scratch(Outline& outline, int step, const Dim& bytes) {
 }
 
 size_t placed_scratch_bytes(const Program& program, const Outline& with_scratch) {
-  if (with_scratch.buffers.size() == program.buffers.size()) return 0;
+  const bool has_branches = !std::ranges::all_of(with_scratch.waits, &Waits::empty);
+  if (with_scratch.buffers.size() == program.buffers.size() && !has_branches) return 0;
   const Sizes sizes = program.budget_sizes();
   const size_t arena = activation_bytes(program, sizes);
   return std::max(activation_bytes(with_scratch, sizes), arena) - arena;

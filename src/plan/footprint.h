@@ -43,7 +43,7 @@ std::string label_of(const Step& step);
 
 /// Adds a buffer that lives for one step, and gives its number.
 int add_scratch(Outline& outline, int step, const Dim& bytes);
-/// What such buffers have added to the arena of `program`.
+/// What such buffers, and any branches, have added to the arena of `program`.
 size_t placed_scratch_bytes(const Program& program, const Outline& with_scratch);
 
 }  // namespace camshaft::plan

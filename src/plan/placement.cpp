@@ -4,10 +4,12 @@
 #include <algorithm>
 #include <limits>
 #include <map>
+#include <numeric>
 #include <set>
 
 #include "base/error.h"
 #include "base/numeric.h"
+#include "plan/branches.h"
 
 namespace camshaft::plan {
 namespace {
@@ -78,32 +80,27 @@ std::vector<Block>::iterator place_in_order(std::vector<Block>& blocks) {
   return std::ranges::max_element(blocks, {}, &Block::end);
 }
 
-size_t most_bytes_alive(std::span<const Block> blocks) {
-  std::vector<size_t> by_step(std::ranges::max(blocks, {}, &Block::last_step).last_step + 1);
-  for (const Block& block : blocks) {
-    for (int step = block.first_step; step <= block.last_step; ++step) by_step[step] += block.bytes;
-  }
-  return std::ranges::max(by_step);
-}
-
 /// It packs well, but each block looks at every other that lives beside it. Where much is wasted, the block
 /// that stuck out gets the first choice in another try.
-void place_largest_first(std::vector<Block>& blocks) {
+void place_largest_first(std::vector<Block>& blocks, size_t most_alive) {
   constexpr int most_retries = 4;
   if (blocks.empty()) return;
   std::ranges::stable_sort(blocks, [](const Block& a, const Block& b) {
     return std::tie(b.bytes, a.first_step) < std::tie(a.bytes, b.first_step);
   });
-  const size_t good_enough = most_bytes_alive(blocks) / 16 * 17;
+  const size_t good_enough = most_alive / 16 * 17;
+  auto highest = place_in_order(blocks);
+  size_t best = highest->end();
+  if (best <= good_enough) return;
+
   std::vector<Block> trial = blocks;
-  size_t best = std::numeric_limits<size_t>::max();
-  for (int retries = 0; retries <= most_retries && best > good_enough; ++retries) {
-    const auto highest = place_in_order(trial);
-    if (highest->end() < best) {
-      best = highest->end();
-      blocks = trial;
-    }
+  highest = trial.begin() + (highest - blocks.begin());
+  for (int retries = 0; retries < most_retries && best > good_enough; ++retries) {
     std::rotate(trial.begin(), highest, highest + 1);
+    highest = place_in_order(trial);
+    if (highest->end() >= best) continue;
+    best = highest->end();
+    blocks = trial;
   }
 }
 
@@ -167,9 +164,7 @@ bool is_crowded(std::span<const Block> blocks) {
   return steps_lived > longest_mean_life * blocks.size();
 }
 
-}  // namespace
-
-Placement place(std::span<const Buffer> buffers, const Sizes& sizes) {
+Placement place_by_lives(std::span<const Buffer> buffers, const Sizes& sizes) {
   std::vector<Block> blocks;
   for (size_t index = 0; index < buffers.size(); ++index) {
     const Buffer& buffer = buffers[index];
@@ -185,7 +180,7 @@ Placement place(std::span<const Buffer> buffers, const Sizes& sizes) {
   if (is_crowded(blocks)) {
     place_earliest_first(blocks);
   } else {
-    place_largest_first(blocks);
+    place_largest_first(blocks, std::ranges::max(bytes_alive(buffers, sizes)));
   }
 
   Placement placement = {std::vector<size_t>(buffers.size())};
@@ -194,6 +189,41 @@ Placement place(std::span<const Buffer> buffers, const Sizes& sizes) {
     placement.bytes = std::max(placement.bytes, block.end());
   }
   return placement;
+}
+
+}  // namespace
+
+size_t arena_bytes(const Buffer& buffer, const Sizes& sizes) {
+  if (buffer.role != Buffer::Role::activation) return 0;
+  return round_up(static_cast<size_t>(std::max<int64_t>(buffer.bytes.evaluate(sizes), 0)), arena_alignment);
+}
+
+std::vector<size_t> bytes_alive(std::span<const Buffer> buffers, const Sizes& sizes) {
+  std::vector<size_t> alive(1);  // First as changes, which may wrap around.
+  for (const Buffer& buffer : buffers) {
+    if (buffer.role != Buffer::Role::activation) continue;
+    const size_t bytes = arena_bytes(buffer, sizes);
+    alive.resize(std::max<size_t>(alive.size(), buffer.last_step + 2));
+    alive[buffer.first_step] += bytes;
+    alive[buffer.last_step + 1] -= bytes;
+  }
+  std::partial_sum(alive.begin(), alive.end(), alive.begin());
+  return alive;
+}
+
+Placement place(std::span<const Buffer> buffers, const Sizes& sizes) {
+  Placement in_turn = place_by_lives(buffers, sizes);
+  if (std::ranges::all_of(buffers,
+                          [](const Buffer& buffer) { return buffer.steps_early + buffer.steps_late == 0; }))
+    return in_turn;
+  std::vector<Buffer> longer(buffers.begin(), buffers.end());
+  for (Buffer& buffer : longer) {
+    buffer.first_step = std::max(buffer.first_step - buffer.steps_early, 0);
+    buffer.last_step += buffer.steps_late;
+  }
+  Placement at_once = place_by_lives(longer, sizes);
+  in_turn.suits_branches = false;
+  return at_once.bytes <= in_turn.bytes + most_bytes_for_branches ? at_once : in_turn;
 }
 
 }  // namespace camshaft::plan

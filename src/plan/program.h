@@ -23,9 +23,13 @@ struct Buffer {
   Dim bytes;
   int first_step = 0;  // An activation lives from the first step that touches it to the last.
   int last_step = 0;
-  int stage = 0;  // When it gets its memory.
+  int stage = 0;        // When it gets its memory.
+  int steps_early = 0;  // How much longer it lives at each end when steps run side by side.
+  int steps_late = 0;
 
-  void fields(auto& archive) { archive(role, port, bytes, first_step, last_step, stage); }
+  void fields(auto& archive) {
+    archive(role, port, bytes, first_step, last_step, stage, steps_early, steps_late);
+  }
 };
 
 /// Where an operand's first element lies.
@@ -45,14 +49,19 @@ struct Step {
   int value = -1;                    // The id of the graph's value that it makes or copies.
 };
 
+/// For each step of a stage, the earlier ones that it waits for. Both count from the stage's first.
+using Waits = std::vector<std::vector<int>>;
+
 /// What a runner needs of a program besides its kernels.
 struct Outline {
   Signature signature;
   std::vector<Buffer> buffers;
   /// How many steps have run by the end of each stage. Between stages the host reads what was measured.
   std::vector<int> stage_ends;
+  /// By stage, or none at all. Empty for a stage whose steps run one after another.
+  std::vector<Waits> waits;
 
-  void fields(auto& archive) { archive(signature, buffers, stage_ends); }
+  void fields(auto& archive) { archive(signature, buffers, stage_ends, waits); }
 };
 
 struct Program : Outline {

@@ -109,6 +109,12 @@ void Stager::enter(int stage, const Run& run, std::span<const int64_t> readings)
   first_stale_ = stage + 1;
 }
 
+std::span<const Waits::value_type> Stager::waits_in(int stage) const {
+  const auto suits = [&](size_t cohort) { return placed_[cohort].placement->suits_branches; };
+  if (stage >= std::ssize(outline_.waits) || !std::ranges::all_of(stages_[stage].cohorts, suits)) return {};
+  return outline_.waits[stage];
+}
+
 void Stager::find_cohort(size_t number, const Run& run) {
   const Cohort& cohort = cohorts_[number];
   Placed& placed = placed_[number];

@@ -70,6 +70,9 @@ class Stager {
   /// The symbols that become known in a stage, ascending.
   [[nodiscard]] std::span<const size_t> symbols_of(int stage) const { return stages_[stage].symbols; }
 
+  /// Of a stage that has been entered. Empty if, at these sizes, its steps must run one after another.
+  [[nodiscard]] std::span<const Waits::value_type> waits_in(int stage) const;
+
   [[nodiscard]] const Sizes& sizes() const { return sizes_; }
   [[nodiscard]] uintptr_t address_of(const Place& place) const {
     return addresses_.at(place.buffer) + place.offset.evaluate(sizes_);

@@ -6,6 +6,7 @@
 #include "ir/queries.h"
 #include "ops/attention.h"
 #include "ops/conv.h"
+#include "ops/conv_pair.h"
 #include "ops/stencil.h"
 #include "ops/views.h"
 #include "tiling/index_survey.h"
@@ -217,6 +218,8 @@ std::optional<Links> links_along(const Node& node, int axis) {
   if (const auto* attention = node.op.as<ops::Attention>()) return links_of_attention(node, *attention, axis);
   if (node.inputs.empty() || node.inputs[0]->constant) return std::nullopt;
   if (node.op.is<ops::Reshape>()) return links_of_reshape(node, axis);
+  if (const auto* pair = node.op.as<ops::ConvPair>())
+    return links_of_window(node.inputs[0], pair->depthwise.window, axis);
   if (const auto* stencil = node.op.as<ops::Stencil>())
     return links_of_window(node.inputs[0], stencil->window, axis);
   return std::nullopt;

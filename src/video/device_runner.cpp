@@ -29,27 +29,10 @@ Blob painter_binary(const NetworkInput& input, int sm, const plan::Cache& cache)
   const Digest key = digest_of(identity);
   if (std::optional<Blob> cached = cache.find(key)) return *std::move(cached);
   Blob binary = cuda::Nvrtc::find(driver().version / 1000).compile(source, sm).image;
-  cache.prepare(Reporter({.on_log = [](Severity, std::string_view) {}}));
+  cache.prepare(Reporter::silent());
   cache.store(key, binary);
   return binary;
 }
-
-/// Host memory that the GPU can fill while the host does something else.
-class PinnedMemory {
- public:
-  void* reserve(size_t bytes) {
-    if (memory_ && bytes <= bytes_) return memory_.get();
-    void* memory = nullptr;
-    driver().allocate_pinned(&memory, std::max<size_t>(bytes, 1));
-    memory_.reset(static_cast<std::byte*>(memory));
-    bytes_ = bytes;
-    return memory;
-  }
-
- private:
-  std::unique_ptr<std::byte, cuda::Release<&cuda::Driver::free_pinned>> memory_;
-  size_t bytes_ = 0;
-};
 
 /// All its work is on one stream, so each batch can reuse the device memory of the one before. Its CUDA
 /// context must be current.
@@ -98,7 +81,7 @@ class Pipeline {
 
  private:
   struct Slot {
-    std::vector<PinnedMemory> memory;
+    std::vector<cuda::PinnedMemory> memory;
     Outputs outputs;
     cuda::OwnedEvent done = cuda::make_event(api::event_untimed);
   };

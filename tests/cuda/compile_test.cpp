@@ -8,6 +8,7 @@
 #include "base/parallel.h"
 #include "cuda/installed_compiler.h"
 #include "cuda/tactics/tactics.h"
+#include "ops/matmul.h"
 #include "support/tactic_cases.h"
 
 namespace camshaft::cuda {
@@ -53,6 +54,10 @@ void expect_clean(const std::vector<Sample>& samples, const Nvrtc& compiler, con
     if (compiler.knows(target.sm)) {
       EXPECT_THAT(binary.log, HasSubstr(" 0 bytes spill stores, 0 bytes spill loads"));
       EXPECT_THAT(binary.log, Not(HasSubstr("Performance Loss")));
+      // An array that is indexed at run time leaves its registers without counting as a spill.
+      if (samples[i].tactic.starts_with("wgmma") || samples[i].tactic == "window") {
+        EXPECT_THAT(binary.log, HasSubstr(" 0 bytes stack frame"));
+      }
     } else {
       EXPECT_THAT(std::string(binary.image.text()), HasSubstr(".entry"));  // PTX, for the driver to finish.
     }
@@ -73,11 +78,11 @@ TEST_P(Compiles, EveryFamilyWithoutSpills) {
 
   std::set<std::string> families;
   for (const Sample& sample : samples) families.insert(sample.tactic);
-  std::set<std::string> expected = {"loops",      "window",    "plain",       "stem",
-                                    "mma",        "sort",      "scan",        "scatter",
-                                    "suppress",   "roi_align", "determinant", "recurrence",
-                                    "delta_rule", "histogram", "stencil",     "attention"};
-  if (target.sm == 90) expected.insert({"wgmma", "wgmma_attention"});
+  std::set<std::string> expected = {"loops",       "window",     "plain",      "stem",      "mma",
+                                    "sort",        "scan",       "scatter",    "suppress",  "roi_align",
+                                    "determinant", "recurrence", "delta_rule", "histogram", "stencil",
+                                    "attention",   "mma_halo",   "conv_pair"};
+  if (target.sm == 90) expected.insert({"wgmma", "wgmma_halo", "wgmma_attention"});
   EXPECT_EQ(families, expected);
 
   expect_clean(samples, *compiler, target);
@@ -133,6 +138,25 @@ TEST_P(Compiles, EveryTypeOfFactor) {
   }
   EXPECT_EQ(seen.size(), target.sm == 90 ? 5 : 0);
   expect_clean(samples, *compiler, target);
+}
+
+/// An instruction must fit the registers that a thread starts with, though its group takes more later.
+TEST(WgmmaCompiles, TheWidestTileOfThreeGroups) {
+  const std::optional<Nvrtc> compiler = installed_compiler("nvrtc13");
+  if (!compiler) GTEST_SKIP() << "skipped: .venv/nvrtc13 is missing; `make test` installs it";
+  const Target target = target_named("sm_90a");
+  const Problem problem = testing::make_case("wide", ops::MatMul{ops::Product::of(DType::f16)},
+                                             {testing::row_major(DType::f16, {384, 256}),
+                                              testing::random_constant(DType::f16, {256, 224})},
+                                             testing::row_major(DType::f16, {384, 224}))
+                              .problem;
+  std::vector<plan::Offer<Kernel>> offers = offer_wgmma_product(problem, target).list;
+  const auto columns = [](const auto& offer) {
+    return offer.variant.starts_with("192x") ? std::stoi(offer.variant.substr(4)) : 0;
+  };
+  const plan::Offer<Kernel> widest = std::ranges::max(offers, {}, columns);
+  ASSERT_GT(columns(widest), 0);
+  expect_clean({{.label = widest.variant, .source = widest.make().source}}, *compiler, target);
 }
 
 std::string name_of_test(const ::testing::TestParamInfo<Compiles::ParamType>& test) {

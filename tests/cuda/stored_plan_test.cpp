@@ -37,6 +37,7 @@ TEST(StoredPlan, IsRefusedIfANumberRefersToNothing) {
       {"the type of", [](PlanData& data) { data.outline.signature.inputs[0].type.dtype = {}; }},
       {"the list of stages", [](PlanData& data) { data.outline.stage_ends = {2}; }},
       {"a buffer", [](PlanData& data) { data.outline.buffers[1].port = 1; }},
+      {"the order of", [](PlanData& data) { data.outline.waits = {{{0}}}; }},
       {"a step's kernel", [](PlanData& data) { data.steps[0].binary = -1; }},
       {"an operand", [](PlanData& data) { data.steps[0].operands[0].buffer = 2; }},
       {"a kernel's argument", [](PlanData& data) { data.steps[0].launch.pointers[1] = 2; }},

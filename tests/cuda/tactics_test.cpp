@@ -105,7 +105,8 @@ TEST_P(Tactics, MatchTheReference) {
 INSTANTIATE_TEST_SUITE_P(, Tactics,
                          ::testing::Values("map", "reduce", "pool", "depthwise", "matmul", "conv", "sort",
                                            "scan", "scatter", "suppress", "roi", "determinant", "recurrence",
-                                           "delta", "histogram", "stencil", "attention", "quantized"),
+                                           "delta", "histogram", "stencil", "attention", "fused",
+                                           "quantized"),
                          [](const auto& family) { return family.param; });
 
 }  // namespace

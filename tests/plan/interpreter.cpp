@@ -172,6 +172,20 @@ std::vector<Tensor> interpret(const plan::Program& program, const std::vector<Te
   return outputs;
 }
 
+plan::Program in_reckless_order(plan::Program program) {
+  const plan::Waits& waits = program.waits.at(0);
+  std::vector<bool> done(waits.size());
+  std::vector<int> order;
+  while (order.size() < waits.size()) {
+    int step = static_cast<int>(waits.size()) - 1;
+    while (done[step] || !std::ranges::all_of(waits[step], [&](int earlier) { return done[earlier]; }))
+      --step;
+    done[order.emplace_back(step)] = true;
+  }
+  if (!waits.empty()) program.steps = permuted(program.steps, order);
+  return program;
+}
+
 void check_needs(const plan::Program& program, const plan::LayoutRules& rules) {
   for (const plan::Step& step : program.steps) {
     const plan::Problem& problem = step.problem;

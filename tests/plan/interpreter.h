@@ -25,6 +25,10 @@ class DenseRules final : public plan::LayoutRules {
 /// written, writes what it reads, or writes an input.
 std::vector<Tensor> interpret(const plan::Program& program, const std::vector<Tensor>& inputs);
 
+/// A program of one stage with its steps in another order that its waits allow: always the latest that can
+/// run.
+plan::Program in_reckless_order(plan::Program program);
+
 /// Throws unless each step's operands are as `rules` ask.
 void check_needs(const plan::Program& program, const plan::LayoutRules& rules);
 

@@ -7,6 +7,7 @@
 #include "interpreter.h"
 #include "ops/views.h"
 #include "passes/pipeline.h"
+#include "plan/branches.h"
 #include "plan/schedule.h"
 #include "support/network.h"
 #include "support/tensors.h"
@@ -175,8 +176,12 @@ void check(unsigned seed) {
     plan::Program program = plan::lay_out(network.graph, *rules);
     plan::economize(program);
     check_needs(program, *rules);
-    const std::vector<Tensor> got = interpret(program, inputs);
-    for (size_t port = 0; port < got.size(); ++port) ASSERT_TRUE(near(got[port], optimized[port], 0));
+    plan::Program branched = program;
+    plan::find_branches(program, std::vector(program.steps.size(), 10.0), branched);
+    for (const plan::Program& version : {program, in_reckless_order(branched)}) {
+      const std::vector<Tensor> got = interpret(version, inputs);
+      for (size_t port = 0; port < got.size(); ++port) ASSERT_TRUE(near(got[port], optimized[port], 0));
+    }
   }
 }
 

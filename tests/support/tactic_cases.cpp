@@ -69,6 +69,7 @@ std::vector<TacticCase> tactic_cases() {
 std::vector<TacticCase> gpu_tactic_cases() {
   Cases cases = tactic_cases();
   add_attention_cases(cases);
+  add_fused_conv_cases(cases);
   return cases;
 }
 

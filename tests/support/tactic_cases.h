@@ -12,6 +12,8 @@ using Cases = std::vector<TacticCase>;
 
 /// Convolutions and matrix products whose factors are rounded to `operands`, f32 or f16.
 void add_product_cases(Cases& cases, DType operands);
+/// Convolutions in f16 with phases or a prologue, and pairs of them, which only a GPU runs.
+void add_fused_conv_cases(Cases& cases);
 /// Those in other types, which every back end must run somehow.
 void add_rare_product_cases(Cases& cases);
 /// Products of bytes, FP8, BF16 and TF32, and the pools and maps that lie between quantised layers.

@@ -53,6 +53,16 @@ void add_attention_cases(Cases& cases) {
                              by_token({1, 2, keys, 128}), row_major(DType::f32, {queries, keys})},
                             by_token({1, 2, queries, 128}), {{0, 3}, {3, 0}, {9, 1}, {1, 128}, {33, 67}}));
 
+  // A bias for each head and a mask for each window, in sizes that fill no block.
+  const Indices pair = counters(Shape{4, 3, 49, 75});
+  const Expr biased = product + Expr::load(3, DType::f32, Indices{0, pair[1], pair[2], pair[3]}) +
+                      Expr::load(4, DType::f16, Indices{pair[0] % 2, pair[2], pair[3]});
+  cases.push_back(
+      make_case("attention_tables", ops::Attention{biased},
+                {by_token({4, 3, 49, 32}), keys_by_token({4, 3, 32, 75}), by_token({4, 3, 75, 32}),
+                 random_constant(DType::f32, {1, 3, 49, 75}), random_constant(DType::f16, {2, 49, 75})},
+                by_token({4, 3, 49, 32})));
+
   // Some rows have a score that is not a number.
   const Expr spoilt = product + call(Fn::sqrt, Expr::load(3, DType::f32, counters(Shape{17, 5})) + 0.9);
   cases.push_back(make_case("attention_undefined_rows", ops::Attention{spoilt, Zeroes::undefined},

@@ -2,6 +2,7 @@
 #include <cmath>
 
 #include "ops/conv.h"
+#include "ops/conv_pair.h"
 #include "ops/matmul.h"
 #include "support/tactic_cases.h"
 
@@ -52,10 +53,11 @@ Expr positional(const Expr& sum, const Extras& extras) {
 }
 
 /// Adds the bias and the epilogue's operands to the two factors in `inputs`.
-ops::Product product_of(DType operands, bool bias, Epilogue epilogue, const Extras& extras) {
+ops::Product product_of(DType operands, const Dim& columns, bool bias, Epilogue epilogue,
+                        const Extras& extras) {
   if (bias) {
     const DType dtype = operands == DType::f16 ? DType::f32 : operands;
-    extras.inputs.push_back(random_constant(dtype, {extras.output.shape()[extras.column_axis]}));
+    extras.inputs.push_back(random_constant(dtype, {columns}));
   }
   return {operands, bias, epilogue(Expr::result(0, operands), extras)};
 }
@@ -81,6 +83,7 @@ struct ConvCase {
   Storage to = Storage::channels_last;
   std::vector<Sizes> sizes = {{}};
   bool pairs = false;  // If the factors are f32, they may be carried as pairs of halves.
+  Shape phases;
 };
 
 /// A model's own inputs and outputs are f32, whatever the precision inside.
@@ -98,11 +101,46 @@ TacticCase conv_case(const ConvCase& conv, DType dtype) {
   std::vector<Operand> inputs = {stored(conv.from, dtype, conv.input), conv.constant_weights
                                                                            ? weights_of(dtype, filter, depth)
                                                                            : row_major(dtype, filter)};
-  const Operand output =
-      stored(conv.to, dtype, ops::windowed_shape(conv.window, inputs[0].type, conv.filters));
-  ops::Conv op = {conv.window, conv.groups, product_of(dtype, conv.bias, conv.epilogue, {inputs, output, 1})};
+  ops::Conv op = {conv.window, conv.groups, ops::Product::of(dtype), conv.phases};
+  const Operand output = stored(conv.to, dtype, op.infer(std::array{inputs[0].type, inputs[1].type}).shape);
+  op.product = product_of(dtype, conv.filters, conv.bias, conv.epilogue, {inputs, output, 1});
   op.product.may_pair_halves = conv.pairs && dtype == DType::f32;
   return make_case(fmt::format("{}_{}", conv.name, dtype), op, inputs, output, conv.sizes);
+}
+
+/// `conv` is the depthwise one, but for its input's channels.
+TacticCase pair_case(const ConvCase& conv, Epilogue between) {
+  constexpr DType f16 = DType::f16;
+  std::vector<Operand> none;
+  const Operand x = stored(conv.from, f16, conv.input);
+  const Operand output = stored(conv.to, f16, ops::windowed_shape(conv.window, x.type, conv.filters));
+  const auto product_with = [&](Epilogue ending) {
+    return ops::Product{f16, true, ending(Expr::result(), {none, output, 1})};
+  };
+  const Shape taps = ops::taps_of(conv.window);
+  const Operand bias = random_constant(DType::f32, {conv.filters});
+  return make_case(std::string(conv.name),
+                   ops::ConvPair{{square(1), 1, product_with(between)},
+                                 {conv.window, conv.filters, product_with(conv.epilogue)}},
+                   {x, weights_of(f16, {conv.filters, 1, taps[0], taps[1]}, product(taps)), bias,
+                    weights_of(f16, {conv.filters, conv.input[1], 1, 1}, conv.input[1]),
+                    random_constant(DType::f32, {conv.filters}, 0.5)},
+                   output, conv.sizes);
+}
+
+/// The prologue normalises each channel, and gates it for each image. It does not keep zeros.
+TacticCase prologue_case(const ConvCase& conv) {
+  TacticCase test = conv_case(conv, DType::f16);
+  plan::Problem& problem = test.problem;
+  const Indices loops = counters(problem.nest().extents());
+  const Extras extras = {problem.inputs, problem.output, 1};
+  const Expr shift = extras.load(random_constant(DType::f32, {conv.input[1]}), {loops.back()});
+  const Expr gate =
+      extras.load(row_major(DType::f16, {conv.input[0], conv.input[1]}), {loops[0], loops.back()});
+  ops::Conv op = *problem.op.as<ops::Conv>();
+  op.prologue = max(Expr::result() + shift, 0) * gate;
+  problem.op = op;
+  return test;
 }
 
 struct MatMulCase {
@@ -118,7 +156,8 @@ TacticCase matmul_case(const MatMulCase& matmul, DType dtype) {
   TensorType type = ops::MatMul{ops::Product::of(dtype)}.infer(std::array{matmul.a.type, matmul.b.type});
   const Operand output = Operand::dense(type);
   std::vector<Operand> inputs = {matmul.a, matmul.b};
-  const ops::MatMul op = {product_of(dtype, matmul.bias, matmul.epilogue, {inputs, output, type.rank() - 1})};
+  const ops::MatMul op = {
+      product_of(dtype, type.shape.back(), matmul.bias, matmul.epilogue, {inputs, output, type.rank() - 1})};
   return make_case(fmt::format("{}_{}", matmul.name, dtype), op, inputs, output, matmul.sizes);
 }
 
@@ -147,6 +186,10 @@ std::vector<ConvCase> conv_cases() {
       {"conv_3x3_dilated", {1, 24, 14, 13}, 20, square(3, 1, 3), clip},
       {.name = "conv_3x3_slices", .input = {2, 32, 9, 10}, .filters = 40, .window = square(3), .epilogue = silu_residual, .from = slice, .to = slice},
       {.name = "conv_lopsided", .input = {2, 24, 12, 17}, .filters = 20, .window = lopsided, .epilogue = gelu, .bias = false},
+      {"conv_halo_many_tiles", {2, 40, 35, 43}, 48, square(3), silu_residual},
+      {"conv_halo_strided_deep", {1, 208, 37, 34}, 200, square(3, 2), relu},
+      {"conv_halo_row", {1, 32, 9, 41}, 24, {{1}, {7, 1, 1, 3, 3}}},
+      {"conv_halo_groups", {2, 64, 17, 9}, 48, square(5), relu, 2},
       {.name = "conv_stem_7x7", .input = {2, 3, 30, 34}, .filters = 64, .window = square(7, 2), .epilogue = relu, .from = nchw},
       {.name = "conv_stem_3x3_strided", .input = {2, 3, 37, 42}, .filters = 16, .window = square(3, 2), .epilogue = silu, .from = nchw, .pairs = true},
       {.name = "conv_stem_3x3", .input = {1, 3, 19, 21}, .filters = 20, .window = square(3), .from = nchw, .pairs = true},
@@ -167,6 +210,8 @@ std::vector<ConvCase> conv_cases() {
       {"depthwise_3x3_strided", {2, 20, 15, 14}, 20, square(3, 2), residual, 20},
       {.name = "depthwise_5x5_slices", .input = {1, 136, 9, 10}, .filters = 136, .window = square(5), .epilogue = silu, .groups = 136, .from = slice, .to = slice},
       {.name = "depthwise_dilated", .input = {1, 24, 12, 13}, .filters = 24, .window = square(3, 1, 2), .groups = 24, .bias = false},
+      {"depthwise_7x7", {2, 24, 14, 15}, 24, square(7), residual, 24},
+      {"depthwise_21x21", {1, 16, 12, 23}, 16, square(21), plain, 16},
       {"depthwise_multiplier", {2, 12, 8, 9}, 24, square(3), relu, 12},
       {"depthwise_one_padded_row", {2, 33, 1, 7}, 66, square(5), relu, 33},
       {.name = "depthwise_open_picture", .input = {n, 16, height, width}, .filters = 16, .window = square(5, 2), .groups = 16, .sizes = pictures},
@@ -204,6 +249,26 @@ std::vector<MatMulCase> matmul_cases(DType dtype) {
 void add_product_cases(Cases& cases, DType operands) {
   for (const ConvCase& conv : conv_cases()) cases.push_back(conv_case(conv, operands));
   for (const MatMulCase& matmul : matmul_cases(operands)) cases.push_back(matmul_case(matmul, operands));
+}
+
+void add_fused_conv_cases(Cases& cases) {
+  const Dim n = Dim::symbol(0, "n");
+  const Shape open = {n, 24, Dim::symbol(1, "height", {.least = 1}), Dim::symbol(2, "width", {.least = 1})};
+  const std::vector<Sizes> pictures = {{1, 1, 1}, {0, 4, 4}, {1, 23, 6}, {2, 9, 14}};
+  constexpr Storage slice = Storage::channel_slice;
+  // clang-format off
+  cases.insert(cases.end(), {
+      conv_case({.name = "fused_phases", .input = {2, 40, 7, 9}, .filters = 96, .window = square(1), .epilogue = prelu, .to = slice, .phases = {2, 2}}, DType::f16),
+      conv_case({.name = "fused_phases_3x3", .input = open, .filters = 48, .window = square(3), .epilogue = residual, .sizes = pictures, .phases = {3, 2}}, DType::f16),
+      prologue_case({"fused_prologue", {3, 100, 9, 7}, 40, square(1), residual}),
+      prologue_case({.name = "fused_prologue_open", .input = open, .filters = 128, .window = square(1), .epilogue = relu, .from = slice, .sizes = pictures}),
+      pair_case({"fused_pair_strided", {2, 16, 31, 34}, 96, square(3, 2), clip}, clip),
+      pair_case({"fused_pair_5x5", {2, 42, 14, 17}, 88, square(5), silu}, silu),
+      pair_case({.name = "fused_pair_deep", .input = {1, 192, 9, 7}, .filters = 72, .window = square(5, 2), .from = slice, .to = slice}, gelu),
+      pair_case({.name = "fused_pair_lopsided", .input = {1, 3, 12, 17}, .filters = 8, .window = {{3, 2, 1, 0, 2}, {2, 1, 1, 1, 0}}, .to = Storage::model_order}, relu),
+      pair_case({.name = "fused_pair_open", .input = open, .filters = 144, .window = square(3), .epilogue = relu, .sizes = pictures}, plain),
+  });
+  // clang-format on
 }
 
 void add_rare_product_cases(Cases& cases) {

@@ -47,9 +47,7 @@ class LibraryProblem {
 
   [[nodiscard]] int threads() const { return threads_; }
   [[nodiscard]] const SplitEpilogue& epilogue() const { return epilogue_; }
-  [[nodiscard]] int column_axis() const {
-    return conv() != nullptr ? 1 : static_cast<int>(output_.size()) - 1;
-  }
+  [[nodiscard]] int column_axis() const { return ops::column_axis(op_, static_cast<int>(output_.size())); }
   [[nodiscard]] int64_t columns() const { return output_[column_axis()].value(); }
   [[nodiscard]] memory::desc model_weights() const {
     return {weights_, f32, evaluate(dense_strides(to_shape(weights_)))};

@@ -36,8 +36,7 @@ struct Stage {
 struct Shared {
   Queries queries[kQuerySlots];  // As many as there may be tasks in the ring.
   Stage stages[kStages];
-  Barrier full[kStages];
-  Barrier empty[kStages];
+  Ring<kStages> ring;
 };
 static_assert(sizeof(Shared) <= kSharedBytes);
 
@@ -45,7 +44,7 @@ __forceinline__ int nth_task(int nth) { return blockIdx.x + nth * gridDim.x; }
 
 /// Orders the loads for one step after another. A task's queries come with its first keys.
 struct Feeder {
-  Cursor cursor;
+  Cursor<kStages> cursor;
   int nth = 0;
   int step = 0;
 
@@ -53,10 +52,8 @@ struct Feeder {
     if (nth_task(nth) >= args.tasks || args.keys == 0) return;
     const Task task(args, nth_task(nth));
     if (threadIdx.x % kWarp == 0) {
-      Barrier& full = shared.full[cursor.stage];
       Stage& stage = shared.stages[cursor.stage];
-      wait(shared.empty[cursor.stage], cursor.lap ^ 1);
-      arrive_expecting(full, sizeof(Stage) + (step == 0 ? sizeof(Queries) : 0));
+      Barrier& full = shared.ring.claim(cursor, sizeof(Stage) + (step == 0 ? sizeof(Queries) : 0));
       if (step == 0)
         shared.queries[nth % kQuerySlots].load(args.q_map, task.first_query, q_head(args, task.batch), full);
       stage.keys.load(args.k_map, step * kTileKeys, k_head(args, task.batch), full);
@@ -116,11 +113,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     prefetch_map(args.q_map);
     prefetch_map(args.k_map);
     prefetch_map(args.v_map);
-#pragma unroll
-    for (int stage = 0; stage < kStages; ++stage) {
-      init_barrier(shared.full[stage], 1);
-      init_barrier(shared.empty[stage], kThreads / kWarp);
-    }
+    shared.ring.init(1, kThreads / kWarp);
     publish_barriers();
   }
   sync_block();
@@ -130,7 +123,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
 #pragma unroll 1
   for (int step = 0; feeds && step < kLead; ++step) feeder.feed(args, shared);
 
-  Cursor cursor;
+  Cursor<kStages> cursor;
 #pragma unroll 1
   for (int nth = 0; nth_task(nth) < args.tasks; ++nth) {
     const Task task(args, nth_task(nth));
@@ -139,10 +132,10 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
     SoftmaxRows warp(task, warp_number);
     const auto take_step = [&](auto work) {
       if (feeds) feeder.feed(args, shared);
-      wait(shared.full[cursor.stage], cursor.lap);
+      shared.ring.wait_until_full(cursor);
       if (group_has_queries) work(shared.stages[cursor.stage]);
       sync_warp();
-      release(shared.empty[cursor.stage]);
+      release(shared.ring.empty[cursor.stage]);
       cursor.advance();
     };
 #pragma unroll 1

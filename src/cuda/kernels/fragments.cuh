@@ -86,8 +86,10 @@ struct Fragments {
       Sum values[kLanes];
 #pragma unroll
       for (int lane = 0; lane < kLanes; ++lane) values[lane] = sum(run, lane);
-      if (owns(run) && row(run) >= 0 && (is_whole(args) || column < args.columns))
-        Epilogue::finish(args, batch, row(run), column, operands[run], values, columns);
+      // Read under `owns`, its index could become a variable, which would take the sums out of registers.
+      const int own_row = row(run);
+      if (own_row >= 0 && (is_whole(args) || column < args.columns) && owns(run))
+        Epilogue::finish(args, batch, own_row, column, operands[run], values, columns);
     }
   }
 

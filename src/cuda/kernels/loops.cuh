@@ -5,7 +5,7 @@
 
 extern "C" __global__ void __launch_bounds__(kThreads) loops(const __grid_constant__ Arguments args) {
   let_next_kernel_start();
-  const Index item = Index(blockIdx.x) * Workers::kPerBlock + Workers::number();
+  const Index item = Index(Workers::block()) * Workers::kPerBlock + Workers::number();
   wait_for_earlier_kernels();
   // A team with no item still has to meet the others at the block's barriers.
   compute(args, item, item < args.items);

@@ -6,6 +6,7 @@ struct Tile {
   int batch;
   int outer;  // The batch again, as two axes.
   int inner;
+  int row_tile;
   int row;
   int column;
   int panel;  // Which run of packed weights it uses.
@@ -20,7 +21,8 @@ __forceinline__ Tile locate_tile(const Arguments& args, u32 number) {
   return {int(batch),
           int(batch / args.inner_batches),
           inner,
-          row_tile * kTileM,
+          row_tile,
+          int(u32(row_tile) * kTileM),
           column_tile * kTileN,
           (kGrouped ? inner : 0) * args.column_tiles + column_tile};
 }

@@ -1,21 +1,12 @@
-// Convolution and matrix product on the tensor cores of any GPU since Turing. All threads copy into a ring of
-// stages, and each warp multiplies its own part of the tile with `mma.sync`.
+// Convolution and matrix product on the tensor cores of any GPU since Turing. All threads copy tiles of both
+// factors into a ring of stages.
 //
-// The launcher provides `Left` and `Right`, the types of the factors. Only the instruction tells them apart.
-#include "fragments.cuh"
-#include "product.cuh"
-
-constexpr int kWarpsN = kThreads / kWarp / kWarpsM;
-constexpr int kSlabs = kTileM / kWarpsM / 16;
-constexpr int kWarpColumns = kTileN / kWarpsN;
-constexpr int kRowBytes = kTileK * sizeof(Left);
+// With `kHasPrologue` the launcher provides `prologue`, which changes 16 bytes of a row's input in place.
+#include "warps.cuh"
 
 // A thread copies the same 16 bytes of every `kRowsPerPass`-th row.
-constexpr int kChunk = 16 / sizeof(Left);
 constexpr int kRowsPerPass = kThreads / (kTileK / kChunk);
 constexpr int kLeftPasses = ceil_div(kTileM, kRowsPerPass);
-
-using Sums = Fragments<kSlabs, kWarpColumns>;
 
 struct alignas(128) Stage {
   char left[kTileM * kRowBytes];
@@ -59,15 +50,18 @@ __forceinline__ void load_right(const Arguments& args, Stage& stage, const Tile&
   }
 }
 
-/// Packed weights were rounded beforehand.
-template <bool kIsRounded>
-__forceinline__ Words<4> load_fragments(const char* row) {
-  Words<4> fragments = load_matrices(row);
-  if constexpr (kSame<Left, f32> && !kIsRounded) {
+/// Each thread changes what it copied itself, so that needs no barrier of its own.
+template <class Args>
+__forceinline__ void apply_prologue(const Args& args, Stage& stage, const Tile& tile, int step) {
+  if constexpr (kHasPrologue) {
+    const int channel = depth_of_thread(step);
 #pragma unroll
-    for (u32& word : fragments.at) word = round_to_tf32(word);
+    for (int pass = 0; pass < kLeftPasses && channel < args.channels; ++pass) {
+      if (kTileM % kRowsPerPass != 0 && row_of_pass(pass) >= kTileM) break;
+      prologue(args, smaller(tile.row + row_of_pass(pass), args.rows - 1), u32(channel) / kChunk,
+               reinterpret_cast<Left*>(stage.left + place_of_pass(pass)));
+    }
   }
-  return fragments;
 }
 
 __forceinline__ void multiply(const Stage& stage, Sums& sums, int first_row, int first_column) {
@@ -75,21 +69,11 @@ __forceinline__ void multiply(const Stage& stage, Sums& sums, int first_row, int
 #pragma unroll
   for (int byte = 0; byte < kRowBytes; byte += 32) {
     const char* const left = stage.left + swizzled<kRowBytes>(lane % 16 * kRowBytes + byte + lane / 16 * 16);
-    const char* const right =
-        stage.right + swizzled<kRowBytes>((lane % 8 + lane / 16 * 8) * kRowBytes + byte + lane / 8 % 2 * 16);
     Words<4> a[kSlabs];
 #pragma unroll
     for (int slab = 0; slab < kSlabs; ++slab)
       a[slab] = load_fragments<false>(left + (first_row + slab * 16) * kRowBytes);
-#pragma unroll
-    for (int column = 0; column < kWarpColumns; column += 16) {
-      const Words<4> b = load_fragments<kPacked>(right + (first_column + column) * kRowBytes);
-#pragma unroll
-      for (int slab = 0; slab < kSlabs; ++slab) {
-        mma_16x8<Left, Right>(&sums.sums[slab][column / 2], a[slab], b.at[0], b.at[1]);
-        mma_16x8<Left, Right>(&sums.sums[slab][column / 2 + 4], a[slab], b.at[2], b.at[3]);
-      }
-    }
+    multiply_slice(sums, a, stage.right + first_column * kRowBytes, byte);
   }
 }
 
@@ -128,6 +112,7 @@ extern "C" __global__ void __launch_bounds__(kThreads, kBlocksPerSm)
 #pragma unroll 1
   for (int step = 0, stage = 0, spent = kStages - 1; step < args.steps; ++step) {
     wait_for_copies<kStages - 2>();
+    apply_prologue(args, stages[stage], tile, step);
     sync_block();  // This step's stage is whole, and nobody reads the last one any more.
     if (const int ahead = step + kStages - 1; ahead < args.steps) {
       load_left(args, stages[spent], rows, ahead);

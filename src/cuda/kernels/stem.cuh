@@ -11,8 +11,7 @@ constexpr int kTileX = 16;  // One slab is part of one row of the output.
 constexpr int kTileY = kThreads / kWarp * kSlabs;
 constexpr int kPatchX = (kTileX - 1) * kStrideX + (kTapsX - 1) * kDilationX + 1;
 constexpr int kPatchY = (kTileY - 1) * kStrideY + (kTapsY - 1) * kDilationY + 1;
-constexpr int kTaps = kTapsY * kTapsX;
-constexpr int kSteps = ceil_div(kTaps, 4);
+constexpr int kSteps = ceil_div(kTapsY * kTapsPerRow, 4);
 constexpr int kWeightChunks = kSteps * kTileN / 16 * kParts * kWarp;
 
 using Sums = Fragments<kSlabs, kTileN>;
@@ -70,14 +69,22 @@ __forceinline__ void load_patch(const Arguments& args, Shared& shared, int image
   }
 }
 
+/// Where the `nth` tap of a step lies in the patch. Those that only round up have zero weights, and reread
+/// another's pixel. If no step straddles two rows of the window, slabs share what they load.
+__forceinline__ int tap_offset(int step, int nth) {
+  constexpr bool kHasWholeRows = kTapsPerRow % 4 == 0;
+  const int tap = smaller(step * 4 + nth, kTapsY * kTapsPerRow - 1);
+  const int y = (kHasWholeRows ? step * 4 : tap) / kTapsPerRow;
+  const int x = kHasWholeRows ? smaller(step * 4 % kTapsPerRow + nth, kTapsX - 1) : tap % kTapsPerRow;
+  return y * kDilationY * kPatchX + x * kDilationX;
+}
+
 __forceinline__ void multiply(const Shared& shared, float (&sums)[kSlabs][kTileN / 2]) {
   const int lane = threadIdx.x % kWarp;
   const int corner = threadIdx.x / kWarp * kSlabs * kStrideY * kPatchX + lane / 4 * kStrideX;
 #pragma unroll
   for (int step = 0; step < kSteps; ++step) {
-    // Taps that only round the depth up have zero weights, and reread the last pixel.
-    const int tap = smaller(step * 4 + lane % 4, kTaps - 1);
-    const int pixel = corner + tap / kTapsX * kDilationY * kPatchX + tap % kTapsX * kDilationX;
+    const int pixel = corner + tap_offset(step, lane % 4);
     Words<4> a[kParts * kSlabs];
 #pragma unroll
     for (int i = 0; i < kParts * kSlabs; ++i) {

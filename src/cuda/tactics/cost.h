@@ -18,6 +18,9 @@ constexpr double load_latency = 700;
 constexpr double l2_bytes_per_cycle = 62;
 constexpr double memory_bytes_per_cycle = 22;
 
+/// How much longer a kernel whose threads do their own copying takes than its products and copies alone.
+constexpr double mma_slack = 1.3;
+
 /// The blocks that the busiest multiprocessor runs.
 inline double blocks_on_busiest(int64_t blocks, const Target& target) {
   return std::ceil(static_cast<double>(blocks) / target.multiprocessors);

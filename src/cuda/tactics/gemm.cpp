@@ -47,14 +47,16 @@ Outcome from_conv(const Problem& problem, const ops::Conv& conv) {
   Gemm gemm = {.problem = &problem,
                .product = conv.product,
                .loads = EpilogueLoads::of(problem, conv.product.epilogue),
-               .output = OutputSpace::of_pixels(problem.output.shape(), conv.groups),
+               .output = conv.phases.empty() ? OutputSpace::of_pixels(problem.output.shape(), conv.groups)
+                                             : OutputSpace::of_phases(problem.output.shape(), conv.phases),
                .channels = weights.shape()[1],
                .batches = {1, conv.groups},
                .grouped = conv.groups > 1,
                .plane = plane,
                .gathers = true,
                .left_strides = {0, conv.groups > 1 ? weights.shape()[1] * plane.channel_stride : 0},
-               .packed = true};
+               .packed = true,
+               .prologue = conv.prologue};
   const auto pixels = merged({{plane.images, plane.image_stride, 0},
                               {plane.in_height, plane.y_stride, 0},
                               {plane.in_width, plane.x_stride, 0}});
@@ -114,8 +116,14 @@ bool runs_are_aligned(const Operand& operand, const Dim& run_length, const Dim& 
 
 }  // namespace
 
+Dim Gemm::row_tiles(const Tile& tile) const {
+  if (tile.width == 0) return ceil_div(output.rows, tile.rows);
+  return plane.images * ceil_div(plane.out_height, tile.rows / tile.width) *
+         ceil_div(plane.out_width, tile.width);
+}
+
 Dim Gemm::tile_count(const Tile& tile) const {
-  return output.batches * ceil_div(output.rows, tile.rows) * ceil_div(output.columns, tile.columns);
+  return output.batches * row_tiles(tile) * ceil_div(output.columns, tile.columns);
 }
 
 Dim Gemm::step_count(const Tile& tile, int tap_unit) const {
@@ -174,7 +182,7 @@ void Gemm::write(KernelWriter& writer, const Tile& tile, int tap_unit, int lanes
   writer.size("channels", channels);
   writer.size("tap_depth", round_up(channels, tap_unit));
   writer.size("steps", step_count(tile, tap_unit));
-  writer.size("row_tiles", ceil_div(output.rows, tile.rows));
+  writer.size("row_tiles", row_tiles(tile));
   writer.size("column_tiles", ceil_div(output.columns, tile.columns));
   writer.size("inner_batches", batches.inner);
   writer.stride("a_outer_stride", left_strides.outer);
@@ -200,7 +208,7 @@ bool multiplies_bytes(const Problem& problem) {
 }
 
 Offers offer_for_gemm(const Problem& problem, const std::string& objection,
-                      const std::function<Offers(const Gemm&)>& offer) {
+                      const std::function<Offers(const Gemm&)>& offer, bool takes_prologue) {
   const auto* conv = problem.op.as<ops::Conv>();
   const auto* matmul = problem.op.as<ops::MatMul>();
   if (conv == nullptr && matmul == nullptr) return {};
@@ -220,6 +228,7 @@ Offers offer_for_gemm(const Problem& problem, const std::string& objection,
     if (!can_count_to(problem, count))
       return decline("has more columns, depth or tiles than 32 bits can count");
   }
+  if (gemm.prologue && !takes_prologue) return decline("computes its input as it loads");
   if (gemm.grouped && gemm.channels == 1) return decline("is depthwise");
   return offer(gemm);
 }

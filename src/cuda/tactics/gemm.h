@@ -14,6 +14,7 @@ struct Tile {
   int rows = 0;
   int columns = 0;
   int depth = 0;
+  int width = 0;  // If set, the rows are a rectangle of one picture, so many pixels wide.
 };
 
 /// Two batch axes are enough for attention's batch and heads; more are merged or declined.
@@ -41,6 +42,8 @@ struct Gemm {
   Dim right_column_stride;
   Dim right_depth_stride;
 
+  std::optional<Expr> prologue;
+
   [[nodiscard]] const Operand& left() const { return problem->inputs[0]; }
   [[nodiscard]] const Operand& right() const { return problem->inputs[1]; }
   /// How tensor cores read the right factor, and the bytes of either.
@@ -50,6 +53,7 @@ struct Gemm {
   [[nodiscard]] int factor_bytes() const { return static_cast<int>(size_of(right_type())); }
   [[nodiscard]] int64_t usual(const Dim& size) const { return problem->at_usual(size); }
 
+  [[nodiscard]] Dim row_tiles(const Tile& tile) const;
   [[nodiscard]] Dim tile_count(const Tile& tile) const;
   /// With each tap's channels rounded up to a multiple of `tap_unit`.
   [[nodiscard]] Dim step_count(const Tile& tile, int tap_unit) const;
@@ -74,6 +78,6 @@ bool multiplies_bytes(const Problem& problem);
 
 /// The problem as a `Gemm` and the offers that `offer` makes for it. No answer if it is another primitive.
 Offers offer_for_gemm(const Problem& problem, const std::string& objection,
-                      const std::function<Offers(const Gemm&)>& offer);
+                      const std::function<Offers(const Gemm&)>& offer, bool takes_prologue = false);
 
 }  // namespace camshaft::cuda

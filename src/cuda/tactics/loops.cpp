@@ -29,11 +29,13 @@ struct Schedule {
   int team = 1;
   bool team_is_adjacent = true;  // Otherwise neighbouring threads take neighbouring items.
   bool keeps_row = false;        // What one sweep has loaded stays in registers for the next.
+  int parts = 1;  // Blocks whose teams share an item. Each statistic then takes a pass of its own.
 
   [[nodiscard]] int threads() const { return std::max(team_is_adjacent ? team : 4 * team, 128); }
   [[nodiscard]] std::string str() const {
-    return fmt::format("{}{}{}{}", name, lanes > 1 ? fmt::format(" lanes {}", lanes) : "",
-                       team > 1 ? fmt::format(" team {}", team) : "", keeps_row ? " kept" : "");
+    return fmt::format("{}{}{}{}{}", name, lanes > 1 ? fmt::format(" lanes {}", lanes) : "",
+                       team > 1 ? fmt::format(" team {}", team) : "", keeps_row ? " kept" : "",
+                       parts > 1 ? fmt::format(" parts {}", parts) : "");
   }
 };
 
@@ -86,6 +88,7 @@ class LoopWriter {
   Kernel finish() && {
     std::string body;
     for (size_t k = 0; k < nest_.statistics.size(); ++k) body += statistic(k);
+    if (schedule_.parts > 1 && nest_.across.empty()) body += "if (Workers::part() > 0) return;\n";
     body += loop_over(nest_.across, [&](Emitter& emitter, int /*lanes*/) {
       const Computation computation = emitter.compute(nest_.body, result_format());
       return fetch_statements(computation, false) + emitter.store(computation);
@@ -96,14 +99,20 @@ class LoopWriter {
     writer_.type("Index", fits_int(items_.count) ? "int" : "i64");
     writer_.wide_size("items", items_.count);
     writer_.append(
-        fmt::format("#include \"team.cuh\"\nusing Workers = Team<kThreads, {}, {}>;\n\n"
+        fmt::format("#include \"team.cuh\"\nusing Workers = Team<kThreads, {}, {}, {}>;\n\n"
                     "__forceinline__ void compute(const Arguments& args, Index item, bool exists) {{\n{}}}\n",
-                    schedule_.team, schedule_.team_is_adjacent ? 1 : per_block, kept_declarations_ + body));
+                    schedule_.team, schedule_.team_is_adjacent ? 1 : per_block, schedule_.parts,
+                    kept_declarations_ + body));
     const int shared_bytes = schedule_.team > 1 ? threads * items_.lanes * 8 : 0;
-    return std::move(writer_).finish(ceil_div(items_.count, per_block), threads, shared_bytes);
+    if (schedule_.parts > 1) writer_.passes(std::ssize(nest_.statistics) + 1);
+    return std::move(writer_).finish(blocks(), threads, shared_bytes);
   }
 
  private:
+  [[nodiscard]] Dim blocks() const {
+    return ceil_div(items_.count, schedule_.threads() / schedule_.team) * schedule_.parts;
+  }
+
   [[nodiscard]] std::string_view result_format() const {
     return items_.lanes > 1 ? "total{}[lane]" : "total{}[0]";
   }
@@ -125,8 +134,8 @@ class LoopWriter {
   }
 
   /// A loop in which the team's members take turns along `loops`.
-  std::string loop_over(const std::vector<int>& loops,
-                        const std::function<std::string(Emitter&, int)>& body) {
+  std::string loop_over(const std::vector<int>& loops, const std::function<std::string(Emitter&, int)>& body,
+                        bool unrolls = false) {
     Indices at = at_;
     const Sweep steps = sweep_over(loops, step_counter, nest_.extents(), schedule_, at);
     const Sweep& vectored = steps.lanes > 1 ? steps : items_;
@@ -139,34 +148,55 @@ class LoopWriter {
           "continue;\n{3}}}\n}}\n",
           turns_, schedule_.team, steps.count, body(emitter, vectored.lanes));
     }
-    // Counting turns rather than steps gives the compiler a trip count that it can unroll. With `<`, NVRTC
-    // may move the test to a padded index that starts below zero, make it unsigned, and stop after one turn.
+    const int members = schedule_.team * schedule_.parts;
+    // The turns that every member takes have no test, so an unrolled loop has all their loads in flight. With
+    // `<`, NVRTC may move the loop's test to a padded index that starts below zero, make it unsigned, and
+    // stop after one turn.
+    const Dim count = max(steps.count, 0);
     return fmt::format(
-        "for ({0} turn = 0; exists && turn != {1}; ++turn) {{\nconst {0} step = turn * {2} + "
-        "Workers::member();\n"
-        "if (step >= {3}) continue;\n{4}}}\n",
-        fits_int(steps.count) ? "int" : "i64", emitter.print(max(ceil_div(steps.count, schedule_.team), 0)),
-        schedule_.team, emitter.print(steps.count), body(emitter, vectored.lanes));
+        "if (exists) {{\nconst auto take = [&]({0} step) {{\n{4}}};\n{5}"
+        "for ({0} turn = 0; turn != {1}; ++turn) take(turn * {2} + Workers::member());\n"
+        "if (Workers::member() < {3}) take(({1}) * {2} + Workers::member());\n}}\n",
+        fits_int(steps.count) ? "int" : "i64", emitter.print(count / members), members,
+        emitter.print(count % members), body(emitter, vectored.lanes), unrolls ? "#pragma unroll 8\n" : "");
   }
 
   std::string statistic(size_t k) {
     const auto& [reduction, element] = nest_.statistics[k];
     const std::string_view combine = name_of(combiner_of(reduction));
     const DType type = narrow_.types[k];
+    constexpr int most_unrolled_operations = 4;
+    const auto is_operation = [](const Expr& expr) { return !expr.operands().empty(); };
+    const bool is_light = schedule_.team > 1 && std::ranges::count_if(post_order(element), is_operation) <=
+                                                    most_unrolled_operations;
     int partials = 1;
-    const std::string loop = loop_over(nest_.reduced_loops(), [&](Emitter& emitter, int lanes) {
-      partials = lanes;
-      const Computation computation = emitter.compute(element, result_format());
-      return fetch_statements(computation, schedule_.keeps_row) +
-             emitter.for_each_lane(fmt::format(
-                 "{0}if ({1}) partial{2}[lane] = fn::{3}(partial{2}[lane], {5}({4}));\n",
-                 computation.statements, emitter.lane_exists(), k, combine, computation.value, type));
-    });
+    const std::string loop = loop_over(
+        nest_.reduced_loops(),
+        [&](Emitter& emitter, int lanes) {
+          partials = lanes;
+          const Computation computation = emitter.compute(element, result_format());
+          return fetch_statements(computation, schedule_.keeps_row) +
+                 emitter.for_each_lane(fmt::format(
+                     "{0}if ({1}) partial{2}[lane] = fn::{3}(partial{2}[lane], {5}({4}));\n",
+                     computation.statements, emitter.lane_exists(), k, combine, computation.value, type));
+        },
+        is_light);
     const std::vector<std::string> start(partials, print_literal(narrow_.identities[k]));
-    return fmt::format(
-        "{0} partial{1}[] = {{{2}}};\n{3}{0} total{1}[{4}];\n"
-        "Workers::reduce(partial{1}, total{1}, []({0} a, {0} b) {{ return fn::{5}(a, b); }});\n",
-        type, k, join(start, ", "), loop, items_.lanes, combine);
+    const std::string combiner = fmt::format("[]({0} a, {0} b) {{ return fn::{1}(a, b); }}", type, combine);
+    const std::string declarations = fmt::format("{0} partial{1}[] = {{{2}}};\n{0} total{1}[{3}];\n", type, k,
+                                                 join(start, ", "), items_.lanes);
+    const std::string sweep =
+        fmt::format("{0}Workers::reduce(partial{1}, total{1}, {2});\n", loop, k, combiner);
+    if (schedule_.parts == 1) return declarations + sweep;
+
+    const int64_t share_bytes =
+        schedule_.threads() / schedule_.team * items_.lanes * static_cast<int64_t>(size_of(type));
+    writer_.scratch(fmt::format("shares{}", k), name_of(type), blocks() * share_bytes);
+    return declarations +
+           fmt::format(
+               "if (args.pass == {0}) {{\n{1}return Workers::leave_share(args.shares{0}, total{0});\n}}\n"
+               "Workers::gather_shares(args.shares{0}, partial{0}[0], total{0}, {2});\n",
+               k, sweep, combiner);
   }
 
   KernelWriter writer_;
@@ -198,6 +228,20 @@ std::vector<int> order_by_stride(const Problem& problem, const Shape& extents, c
   return order;
 }
 
+/// What the loops add to a load's offset. Nothing if data picks its elements one by one, and not whole rows.
+std::optional<Dim> plain_offset(const Expr& load, const Operand& operand) {
+  Dim offset = 0;
+  for (int axis = 0; const Expr& index : load.operands()) {
+    const Dim& stride = operand.strides[axis++];
+    if (index.kind() == Expr::Kind::integer) {
+      offset += index.dim() * stride;
+    } else if (stride == 1) {
+      return std::nullopt;
+    }
+  }
+  return recombine(offset);
+}
+
 /// The order in which the largest input lies.
 std::optional<std::vector<int>> reading_order(const Problem& problem, const Nest& nest) {
   std::optional<Dim> largest_offset;
@@ -205,11 +249,11 @@ std::optional<std::vector<int>> reading_order(const Problem& problem, const Nest
   for (const Expr& expr : post_order(nest.expressions())) {
     if (expr.kind() != Expr::Kind::load) continue;
     const Operand& operand = problem.inputs[expr.slot()];
-    const Expr offset = plan::access_of(expr, operand).offset;
+    const std::optional<Dim> offset = plain_offset(expr, operand);
     const int64_t size = problem.at_usual(product(operand.shape()));
-    if (offset.kind() != Expr::Kind::integer || size <= largest) continue;
+    if (!offset || size <= largest) continue;
     largest = size;
-    largest_offset = offset.dim();
+    largest_offset = offset;
   }
   return largest_offset ? std::optional(order_by_stride(problem, nest.extents(), *largest_offset))
                         : std::nullopt;
@@ -278,12 +322,31 @@ class Scheduler {
                            along_rows || team == 1};
       schedule.keeps_row = along_rows && fits_registers(schedule);
       offer(schedule, waste);
+      offer_in_parts(schedule, steps, waste);
       if (!schedule.keeps_row || !has_wide_runs(lanes)) continue;
       // With fewer lanes, each instruction reads a normalisation's FP32 weights without gaps.
       Schedule finer = schedule;
       finer.lanes /= 2;
       if (fits_registers(finer)) add(finer, estimate(schedule, waste));
     }
+  }
+
+  [[nodiscard]] double threads_of(const Schedule& schedule) const {
+    const bool lanes_share_item = std::ranges::count(nest_.reduced_loops(), schedule.lane_loop) > 0;
+    return std::ceil(static_cast<double>(items_) / (lanes_share_item ? 1 : schedule.lanes)) * schedule.team *
+           schedule.parts;
+  }
+
+  /// Few items with long sums would leave most of the GPU idle.
+  void offer_in_parts(Schedule schedule, int64_t steps, double waste) {
+    constexpr int most_parts = 128;
+    constexpr int64_t fewest_turns = 4;
+    constexpr double busy_threads = 1024;  // On each multiprocessor.
+    if (schedule.keeps_row || schedule.team != (schedule.team_is_adjacent ? 128 : 32)) return;
+    while (schedule.parts < most_parts && steps >= 2 * fewest_turns * schedule.team * schedule.parts &&
+           threads_of(schedule) < busy_threads * target_.multiprocessors)
+      schedule.parts *= 2;
+    if (schedule.parts > 1) offer(schedule, waste);
   }
 
   /// Whether this many elements of some input are more than one instruction loads.
@@ -319,14 +382,14 @@ class Scheduler {
     const auto passes = static_cast<double>(nest_.statistics.size() + (nest_.across.empty() ? 0 : 1));
     const double elements = static_cast<double>(items_) * (1 + static_cast<double>(steps_) * passes);
     const double vectors = elements / schedule.lanes;
-    const bool lanes_share_item = std::ranges::count(nest_.reduced_loops(), schedule.lane_loop) > 0;
-    const double threads =
-        std::ceil(static_cast<double>(items_) / (lanes_share_item ? 1 : schedule.lanes)) * schedule.team;
-    const double throughput =
-        waste * (vectors + threads * std::log2(schedule.team)) / 3 / target_.multiprocessors;
+    const double threads = threads_of(schedule);
+    const double busy =
+        std::clamp<double>(std::ceil(threads / schedule.threads()), 1, target_.multiprocessors);
+    const double throughput = waste * (vectors + threads * std::log2(schedule.team)) / 3 / busy;
     const double latency =
         vectors / std::max(threads, 1.0) * cost::load_latency / 4 + 60 * std::log2(schedule.team) * passes;
-    return cost::microseconds(cost::overlapped(throughput, latency));
+    const double further_launches = schedule.parts > 1 ? static_cast<double>(nest_.statistics.size()) : 0;
+    return cost::microseconds(cost::overlapped(throughput, latency) + further_launches * cost::launch_cycles);
   }
 
   void offer(const Schedule& schedule, double waste) { add(schedule, estimate(schedule, waste)); }

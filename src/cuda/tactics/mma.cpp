@@ -1,5 +1,6 @@
 // Convolution and matrix product with `mma.sync`: see kernels/product_mma.cuh.
 #include "base/numeric.h"
+#include "cuda/prologue.h"
 #include "cuda/tactics/cost.h"
 #include "cuda/tactics/packing.h"
 #include "cuda/tactics/tactics.h"
@@ -55,10 +56,12 @@ bool complete(MmaConfig& config, const Gemm& gemm, const Target& target) {
   const int copied_rows = ceil_div(config.tile.rows * config.row_bytes / 16, config.threads());
   const double operands = gemm.loads.registers;
   const int staging = target.sm < 80 ? 8 * copied_rows : 0;
+  const int prologue = gemm.prologue ? 40 : 0;
   const int widened = gemm.product.operands == DType::f8e4m3fn ? config.warp_rows() / 2 : 0;
-  const double needed =
-      config.sums_per_thread() + widened + gemm.loads.table_registers(gemm.lanes_for(config.warp_columns())) +
-      config.warp_rows() / 2.0 + 4 * copied_rows + staging + 48 + operands * config.warp_columns() / 4;
+  const double needed = config.sums_per_thread() + widened +
+                        gemm.loads.table_registers(gemm.lanes_for(config.warp_columns())) +
+                        config.warp_rows() / 2.0 + 4 * copied_rows + staging + prologue + 48 +
+                        operands * config.warp_columns() / 4;
   if (needed > 255) return false;
   config.fetch_early = operands * config.sums_per_thread() <= 32 && config.sums_per_thread() <= 64;
   const double registers = needed + (config.fetch_early ? operands * config.sums_per_thread() : 0);
@@ -84,7 +87,8 @@ double estimate(const MmaConfig& config, const Gemm& gemm, const Target& target)
   const double step = std::max(
       cost::overlapped(std::max(multiply, shared_traffic), copied / cost::l2_bytes_per_cycle), latency);
   const double ends = (cost::load_latency + 200 + rows * columns / 16.0) / resident;
-  const double busy = tiles * (steps * (step + 40 / resident) + ends) - cost::load_latency / 2;
+  const double busy =
+      tiles * (steps * (cost::mma_slack * step + 40 / resident) + ends) - cost::load_latency / 2;
   return cost::microseconds(cost::overlapped(busy, cost::memory_cycles(gemm.bytes_moved(), target)));
 }
 
@@ -96,6 +100,8 @@ Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
   writer.constant("kBlocksPerSm", config.blocks_per_sm);
   writer.flag("kFetchEarly", config.fetch_early);
   gemm.write(writer, config.tile, copied_channels(gemm), lanes);
+  writer.flag("kHasPrologue", gemm.prologue.has_value());
+  if (gemm.prologue) write_prologue(writer, *gemm.prologue, gemm.output);
   writer.input("a", 0);
   if (gemm.packed) {
     writer.prepared("b", gemm.right_type(),
@@ -109,21 +115,25 @@ Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
 }  // namespace
 
 Offers offer_mma_product(const Problem& problem, const Target& target) {
-  return offer_for_gemm(problem, target.objection_to(KernelFamily::mma), [&](const Gemm& gemm) -> Offers {
-    if (auto objection = gemm.tensor_core_objection(target)) return *objection;
-    Offers offers;
-    for (const WarpLayout& layout : layouts) {
-      for (const int row_bytes : {128, 64}) {
-        for (const int stages : {2, 3, 4, 6, 8}) {
-          MmaConfig config = {
-              {layout.rows, layout.columns, row_bytes / gemm.factor_bytes()}, layout, row_bytes, stages};
-          if (!complete(config, gemm, target)) continue;
-          offers.add(config.str(), estimate(config, gemm, target), [=] { return make_kernel(gemm, config); });
+  return offer_for_gemm(
+      problem, target.objection_to(KernelFamily::mma),
+      [&](const Gemm& gemm) -> Offers {
+        if (auto objection = gemm.tensor_core_objection(target)) return *objection;
+        Offers offers;
+        for (const WarpLayout& layout : layouts) {
+          for (const int row_bytes : {128, 64}) {
+            for (const int stages : {2, 3, 4, 6, 8}) {
+              MmaConfig config = {
+                  {layout.rows, layout.columns, row_bytes / gemm.factor_bytes()}, layout, row_bytes, stages};
+              if (!complete(config, gemm, target)) continue;
+              offers.add(config.str(), estimate(config, gemm, target),
+                         [=] { return make_kernel(gemm, config); });
+            }
+          }
         }
-      }
-    }
-    return offers.list.empty() ? decline("its epilogue needs too many registers") : offers;
-  });
+        return offers.list.empty() ? decline("its epilogue needs too many registers") : offers;
+      },
+      true);
 }
 
 }  // namespace camshaft::cuda

@@ -67,22 +67,26 @@ int column_in_slot(int slot, int lanes) {
   return slot - within + within % 8 / 2 * lanes + within / 8 * 2 + within % 2;
 }
 
-Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes, bool overlaps) {
+Tensor pack_for_tensor_cores(const Gemm& gemm, const Tile& tile, int tap_unit, int lanes, DepthOrder order) {
   using Chunk = std::array<std::byte, 16>;
   const int64_t steps = gemm.step_count(tile, tap_unit).value();
   Tensor filters = filters_by_depth(gemm, gemm.right_type(), tap_unit, steps * tile.depth);
-  if (overlaps) move_last_channels_back(filters, gemm.channels.value(), tap_unit);
+  if (order == DepthOrder::overlapping) move_last_channels_back(filters, gemm.channels.value(), tap_unit);
   const Panels panels(gemm, tile);
   Tensor packed(filters.dtype(), {panels.count(), steps, tile.columns, tile.depth});
 
   const int64_t chunks = tile.depth * gemm.factor_bytes() / 16;
+  const int64_t taps = order == DepthOrder::by_channels ? gemm.plane.taps() : 1;
+  std::vector<int64_t> places;
+  for (int64_t step = 0; step < steps; ++step)
+    places.push_back(step % (steps / taps) * taps + step / (steps / taps));
   for (int64_t panel = 0; panel < panels.count(); ++panel) {
     for (int slot = 0; slot < tile.columns; ++slot) {
       const std::optional<int64_t> filter = panels.filter(panel, column_in_slot(slot, lanes));
       if (!filter) continue;
       const Chunk* from = reinterpret_cast<const Chunk*>(filters.data()) + *filter * steps * chunks;
       const int64_t swizzle = slot * chunks / 8 % chunks;
-      for (int64_t step = 0; step < steps; ++step) {
+      for (const int64_t step : places) {
         Chunk* const row =
             reinterpret_cast<Chunk*>(packed.data()) + ((panel * steps + step) * tile.columns + slot) * chunks;
         for (int64_t chunk = 0; chunk < chunks; ++chunk) row[chunk ^ swizzle] = *from++;
@@ -109,6 +113,14 @@ Tensor pack_for_plain(const Gemm& gemm, const Tile& tile, int tap_unit) {
   return packed;
 }
 
+Tensor padded_bias(const Tensor& bias, DType dtype, int64_t groups, int unit) {
+  const int64_t columns = bias.size() / groups;
+  Tensor padded(dtype, {groups, round_up(columns, unit)});
+  ops::copy_strided(dtype, std::array{groups, columns}, bias.converted(dtype).data(), {{columns, 1}},
+                    padded.data(), ops::Strided::dense(padded.shape()));
+  return padded;
+}
+
 void write_bias(KernelWriter& writer, const ops::Product& product, int64_t groups, int unit) {
   const DType dtype = sum_type(writer.problem());
   writer.flag("kHasBias", product.has_bias);
@@ -117,11 +129,7 @@ void write_bias(KernelWriter& writer, const ops::Product& product, int64_t group
     return;
   }
   writer.prepared("bias", dtype, [bias = writer.problem().inputs[2].constant.value(), dtype, groups, unit] {
-    const int64_t columns = bias.size() / groups;
-    Tensor padded(dtype, {groups, round_up(columns, unit)});
-    ops::copy_strided(dtype, std::array{groups, columns}, bias.converted(dtype).data(), {{columns, 1}},
-                      padded.data(), ops::Strided::dense(padded.shape()));
-    return padded;
+    return padded_bias(bias, dtype, groups, unit);
   });
 }
 

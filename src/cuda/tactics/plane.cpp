@@ -10,16 +10,17 @@ bool can_count_to(const Problem& problem, const Dim& count) {
 std::variant<Plane, plan::Decline> Plane::of(const Problem& problem, const ops::Window& window) {
   if (window.size() > 2) return decline("has {} spatial axes, and takes at most 2", window.size());
   const Operand& input = problem.inputs[0];
+  const Shape places = ops::windowed_shape(window, input.type, 1);
   Plane plane = {.images = input.shape()[0],
                  .in_width = input.shape().back(),
-                 .out_width = problem.output.shape().back(),
+                 .out_width = places.back(),
                  .x = window.back(),
                  .image_stride = input.strides[0],
                  .x_stride = input.strides.back(),
                  .channel_stride = input.strides[1]};
   if (window.size() == 2) {
     plane.in_height = input.shape()[2];
-    plane.out_height = problem.output.shape()[2];
+    plane.out_height = places[2];
     plane.y = window[0];
     plane.y_stride = input.strides[2];
   }

@@ -12,6 +12,19 @@ constexpr int tile_width = 16;
 constexpr int most_taps = 64;
 constexpr int most_pixels_per_thread = 16;
 
+int64_t steps_with(int64_t taps_per_row, const Plane& plane) {
+  return ceil_div(plane.y.size * taps_per_row, 4);
+}
+
+/// Rounding a row of the window up to whole steps saves loads from shared memory, which is worth one step.
+int64_t taps_per_row(const Plane& plane) {
+  const int64_t rounded = round_up(plane.x.size, 4);
+  return plane.x.size > 2 && steps_with(rounded, plane) <= steps_with(plane.x.size, plane) + 1 ? rounded
+                                                                                               : plane.x.size;
+}
+
+int64_t steps_of(const Plane& plane) { return steps_with(taps_per_row(plane), plane); }
+
 struct StemConfig {
   int warps, slabs, columns;
   DType half;
@@ -24,8 +37,7 @@ struct StemConfig {
            ((tile_width - 1) * plane.x.stride + plane.x.span());
   }
   [[nodiscard]] int64_t shared_bytes(const Plane& plane) const {
-    return round_up((round_up(plane.taps(), 4) * columns + patch_pixels(plane)) * parts * pixel_channels * 2,
-                    16);
+    return round_up((steps_of(plane) * 4 * columns + patch_pixels(plane)) * parts * pixel_channels * 2, 16);
   }
   [[nodiscard]] Dim blocks(const Gemm& gemm, const Plane& plane) const {
     return plane.images * ceil_div(plane.out_height, tile_height()) * ceil_div(plane.out_width, tile_width) *
@@ -35,22 +47,23 @@ struct StemConfig {
 
 /// `[panel][step][pair of fragments][part][lane][fragment][channel]`: each lane's operands for two
 /// `mma.sync`s.
-Tensor pack(const Gemm& gemm, const StemConfig& config, int lanes) {
+Tensor pack(const Gemm& gemm, const Plane& plane, const StemConfig& config, int lanes) {
   const int columns = config.columns;
   const Tensor weights = gemm.right().constant.value().converted(gemm.right_type()).converted(DType::f32);
   const Tensor first_parts = weights.converted(config.half).converted(DType::f32);
   const int64_t filters = weights.shape()[0];
   const int64_t channels = weights.shape()[1];
-  const int64_t taps = weights.size() / filters / channels;
-  Tensor packed(DType::f32, {ceil_div(filters, columns), ceil_div(taps, 4), columns / 16, config.parts, 32, 2,
+  const int64_t row = taps_per_row(plane);
+  Tensor packed(DType::f32, {ceil_div(filters, columns), steps_of(plane), columns / 16, config.parts, 32, 2,
                              pixel_channels});
   std::vector<int64_t> at(packed.shape().size());
   for (float& value : packed.values<float>()) {
     const int64_t filter =
         at[0] * columns + column_in_slot(static_cast<int>(at[2] * 16 + at[5] * 8 + at[4] / 4), lanes);
     const int64_t tap = at[1] * 4 + at[4] % 4;
-    if (filter < filters && tap < taps && at[6] < channels) {
-      const int64_t offset = (filter * channels + at[6]) * taps + tap;
+    if (filter < filters && tap / row < plane.y.size && tap % row < plane.x.size && at[6] < channels) {
+      const int64_t offset =
+          ((filter * channels + at[6]) * plane.y.size + tap / row) * plane.x.size + tap % row;
       value = first_parts.values<float>()[offset];
       if (at[3] == 1) value = weights.values<float>()[offset] - value;
     }
@@ -61,7 +74,7 @@ Tensor pack(const Gemm& gemm, const StemConfig& config, int lanes) {
 
 double estimate(const StemConfig& config, const Gemm& gemm, const Plane& plane, const Target& target) {
   const double tiles = cost::blocks_on_busiest(gemm.usual(config.blocks(gemm, plane)), target);
-  const auto steps = static_cast<double>(ceil_div(plane.taps(), 4));
+  const auto steps = static_cast<double>(steps_of(plane));
   const double shared_traffic =
       config.warps * config.parts * steps * (4 * config.slabs + config.columns / 4.0);
   const double loads = static_cast<double>(config.shared_bytes(plane)) / cost::l2_bytes_per_cycle;
@@ -78,6 +91,7 @@ Kernel make_kernel(const Gemm& gemm, const Plane& plane, const StemConfig& confi
   writer.constant("kParts", config.parts);
   writer.constant("kTileN", config.columns);
   writer.constant("kChannels", gemm.channels.value());
+  writer.constant("kTapsPerRow", taps_per_row(plane));
   plane.write(writer);
   writer.size("rows", gemm.output.rows);
   writer.size("columns", gemm.output.columns);
@@ -85,7 +99,7 @@ Kernel make_kernel(const Gemm& gemm, const Plane& plane, const StemConfig& confi
   writer.size("tiles_y", ceil_div(plane.out_height, config.tile_height()));
   writer.size("tiles_x", ceil_div(plane.out_width, tile_width));
   writer.input("input", 0);
-  writer.prepared("weights", config.half, [=] { return pack(gemm, config, lanes); });
+  writer.prepared("weights", config.half, [=] { return pack(gemm, plane, config, lanes); });
   write_bias(writer, gemm.product, 1, config.columns);
   write_epilogue(writer, gemm.product.epilogue, gemm.output, lanes, config.columns);
   return std::move(writer).finish(config.blocks(gemm, plane), config.threads(),

@@ -7,10 +7,13 @@
 namespace camshaft::cuda {
 
 Offers offer_wgmma_product(const Problem& problem, const Target& target);
+Offers offer_wgmma_halo(const Problem& problem, const Target& target);
 Offers offer_mma_product(const Problem& problem, const Target& target);
+Offers offer_mma_halo(const Problem& problem, const Target& target);
 Offers offer_plain_product(const Problem& problem, const Target& target);
 Offers offer_stem(const Problem& problem, const Target& target);
 Offers offer_window(const Problem& problem, const Target& target);
+Offers offer_conv_pair(const Problem& problem, const Target& target);
 Offers offer_stencil(const Problem& problem, const Target& target);
 Offers offer_wgmma_attention(const Problem& problem, const Target& target);
 Offers offer_attention(const Problem& problem, const Target& target);

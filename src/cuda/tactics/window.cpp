@@ -1,116 +1,64 @@
 // Depthwise convolution and pooling: see kernels/window.cuh.
 #include "base/numeric.h"
-#include "cuda/emitter.h"
 #include "cuda/tactics/cost.h"
-#include "cuda/tactics/packing.h"
+#include "cuda/tactics/gemm.h"
+#include "cuda/tactics/sliding.h"
 #include "cuda/tactics/tactics.h"
-#include "ir/saturation.h"
 #include "ops/pool.h"
-#include "ops/strided.h"
 
 namespace camshaft::cuda {
 namespace {
 
 constexpr int window_threads = 128;
-/// Beyond this many loads a thread keeps its loop over rows, so that the code stays small.
-constexpr int most_unrolled_loads = 64;
+constexpr int widest_line = 64;
+/// What a tile that slides may hold, and how long its code may be, in multiplications or comparisons.
+constexpr int64_t most_registers = 208;
+constexpr int64_t most_operations = 3000;
 constexpr int64_t most_byte_taps = 1 << 15;
+/// Heights and widths. Sevens divide the pictures of most classifiers.
+// clang-format off
+constexpr auto tile_shapes = std::to_array<std::pair<int, int>>({
+    {1, 1}, {1, 2}, {2, 2}, {1, 4}, {2, 4}, {4, 2}, {4, 4}, {7, 1}, {7, 2}, {7, 4}, {8, 4}, {2, 7}, {14, 2},
+});
+// clang-format on
 
-/// What the two primitives have in common.
-struct Sliding {
-  const Problem* problem;
-  Plane plane;
-  Reduction reduction;
-  Expr epilogue;
-  std::optional<ops::Product> product;  // For a convolution.
-
-  [[nodiscard]] const Operand& input() const { return problem->inputs[0]; }
-  [[nodiscard]] DType weight_type() const {
-    return product && !is_float(product->operands) ? problem->inputs[1].dtype() : input().dtype();
-  }
-  /// Types of one byte have no infinity, so a maximum pads with the least value.
-  [[nodiscard]] bool pads_with_a_limit() const {
-    return reduction != Reduction::sum && size_of(input().dtype()) == 1;
-  }
-  [[nodiscard]] Scalar neutral() const {
-    if (!pads_with_a_limit()) return identity_of(reduction, arithmetic_type(input().dtype()));
-    const auto [least, most] = limits_of(input().dtype());
-    return cast(reduction == Reduction::max ? least : most, input().dtype());
-  }
-  [[nodiscard]] const Dim& channels() const { return problem->output.shape()[1]; }
-};
-
-struct WindowConfig {
-  int height, width, lanes;
-
-  [[nodiscard]] int64_t span_y(const Plane& plane) const {
-    return (height - 1) * plane.y.stride + plane.y.span();
-  }
-  [[nodiscard]] int64_t span_x(const Plane& plane) const {
-    return (width - 1) * plane.x.stride + plane.x.span();
-  }
-  [[nodiscard]] int64_t loads(const Plane& plane) const { return span_y(plane) * span_x(plane); }
-  [[nodiscard]] Dim items(const Sliding& sliding) const {
-    return sliding.plane.images * ceil_div(sliding.plane.out_height, height) *
-           ceil_div(sliding.plane.out_width, width) * ceil_div(sliding.channels(), lanes);
-  }
-};
-
-/// `[tap][channel]`, with the channels padded to whole runs.
-Tensor pack(const Sliding& sliding, int lanes) {
-  const Tensor weights = sliding.problem->inputs[1].constant.value().converted(sliding.weight_type());
-  const int64_t channels = weights.shape()[0];
-  const int64_t taps = sliding.plane.taps();
-  Tensor packed(weights.dtype(), {taps, round_up(channels, lanes)});
-  ops::copy_strided(weights.dtype(), std::array{taps, channels}, weights.data(), {{1, taps}}, packed.data(),
-                    ops::Strided::dense(packed.shape()));
-  return packed;
+Dim items_of(const SlidingTile& tile, const Sliding& sliding) {
+  return sliding.plane.images * ceil_div(sliding.plane.out_height, tile.height) *
+         ceil_div(sliding.plane.out_width, tile.width) * ceil_div(sliding.channels(), tile.lanes);
 }
 
-double estimate(const WindowConfig& config, const Sliding& sliding, const Target& target) {
-  const int64_t items = sliding.problem->at_usual(config.items(sliding));
-  const double blocks = cost::blocks_on_busiest(ceil_div(items, window_threads), target);
-  const auto loads = static_cast<double>(config.loads(sliding.plane));
-  const auto taps = static_cast<double>(sliding.plane.taps());
-  const double instructions =
-      (loads + taps * (config.height * config.width + 1)) * config.lanes + 8 * loads + 60;
-  const auto bytes = static_cast<double>(items * config.height * config.width * config.lanes *
-                                         size_of(sliding.input().dtype()));
-  return cost::microseconds(
-      cost::overlapped(std::max(blocks, 2.0) * instructions, cost::memory_cycles(2 * bytes, target)));
+double estimate(const SlidingTile& tile, const Sliding& sliding, const Target& target) {
+  const Problem& problem = *sliding.problem;
+  const double blocks =
+      cost::blocks_on_busiest(ceil_div(problem.at_usual(items_of(tile, sliding)), window_threads), target);
+  // Long code waits for its own instructions.
+  const double instructions = tile.instructions(sliding) * (1 + tile.instructions(sliding) / 10000);
+  // Few warps cannot keep their scheduler busy, and each waits for its first loads.
+  const double resident =
+      std::max(std::min(std::floor(512.0 / static_cast<double>(tile.registers(sliding) + 24)), blocks), 1.0);
+  const double waits = cost::load_latency * (tile.slides ? 1 : static_cast<double>(sliding.plane.y.size) / 2);
+  const double busy = blocks * cost::overlapped(instructions, (2.5 * instructions + waits) / resident);
+  const auto elements = static_cast<double>(
+      problem.at_usual(product(sliding.input().shape()) + product(problem.output.shape())));
+  const double bytes = elements * static_cast<double>(size_of(sliding.input().dtype()));
+  return cost::microseconds(cost::overlapped(busy, cost::memory_cycles(bytes, target)));
 }
 
-Kernel make_kernel(const Sliding& sliding, const WindowConfig& config) {
-  const Plane& plane = sliding.plane;
-  const DType dtype = sliding.weight_type();
+Kernel make_kernel(const Sliding& sliding, const SlidingTile& tile) {
   KernelWriter writer(*sliding.problem, "window");
-  writer.type("Element", name_of(sliding.input().dtype()));
-  writer.type("Weight", name_of(dtype));
-  writer.constant("kTileY", config.height);
-  writer.constant("kTileX", config.width);
-  writer.constant("kUnrolledRows", config.loads(plane) <= most_unrolled_loads ? config.span_y(plane) : 1);
-  plane.write(writer);
-  writer.size("channels", sliding.channels());
-  writer.size("runs", ceil_div(sliding.channels(), config.lanes));
-  writer.size("tiles_y", ceil_div(plane.out_height, config.height));
-  writer.size("tiles_x", ceil_div(plane.out_width, config.width));
-  writer.size("items", config.items(sliding));
+  tile.write(writer, sliding);
+  writer.size("tiles_y", ceil_div(sliding.plane.out_height, tile.height));
+  writer.size("tiles_x", ceil_div(sliding.plane.out_width, tile.width));
+  writer.size("items", items_of(tile, sliding));
   writer.input("input", 0);
+  return std::move(writer).finish(ceil_div(items_of(tile, sliding), window_threads), window_threads);
+}
 
-  writer.flag("kWeighted", sliding.product.has_value());
-  if (sliding.product) {
-    writer.prepared("weights", dtype, [=] { return pack(sliding, config.lanes); });
-  } else {
-    writer.absent("weights", dtype);
-  }
-  write_bias(writer, sliding.product.value_or(ops::Product()), 1, config.lanes);
-  writer.append(
-      fmt::format("__forceinline__ Sum neutral() {{ return {}; }}\n"
-                  "__forceinline__ Sum pool(Sum a, Sum b) {{ return fn::{}(a, b); }}\n",
-                  print_literal(sliding.neutral()), name_of(combiner_of(sliding.reduction))));
-  write_epilogue(writer, sliding.epilogue, OutputSpace::of_pixels(sliding.problem->output.shape()),
-                 config.lanes, config.lanes);
-  return std::move(writer).finish(ceil_div(config.items(sliding), window_threads), window_threads);
+bool fits(const SlidingTile& tile, const Sliding& sliding) {
+  const int64_t lines = tile.slides ? 1 : sliding.plane.y.size;
+  return tile.registers(sliding) <= most_registers && tile.span_x(sliding.plane) <= widest_line &&
+         tile.operations(sliding.plane) / lines <= most_operations &&
+         (!tile.slides || tile.span_y(sliding.plane) <= widest_line);
 }
 
 bool always_meets(const ops::WindowAxis& axis, const Dim& extent) {
@@ -133,8 +81,7 @@ std::optional<plan::Decline> objection_to(const Sliding& sliding) {
     return decline("a window may hold nothing but padding");
   if (!input.has_aligned_runs(1))
     return decline("its input's channels are not contiguous from multiples of 16 bytes");
-  if (sliding.plane.x.span() > most_unrolled_loads)
-    return decline("its window is wider than {}", most_unrolled_loads);
+  if (sliding.plane.x.span() > widest_line) return decline("its window is wider than {}", widest_line);
   const Dim elements = product(sliding.problem->output.shape());
   if (elements == 0) return decline("is empty");
   if (!can_count_to(*sliding.problem, elements / 2))
@@ -168,15 +115,12 @@ Offers offer_window(const Problem& problem, const Target& target) {
 
   Offers offers;
   const int widest = 16 / static_cast<int>(size_of(sliding.input().dtype()));
-  for (int lanes = widest; lanes >= std::min(widest / 2, 4); lanes /= 2) {
-    for (const auto& [height, width] : {std::pair(1, 1), {1, 2}, {2, 2}, {1, 4}, {2, 4}}) {
-      const WindowConfig config = {height, width, lanes};
-      const bool unrolls = config.loads(sliding.plane) <= most_unrolled_loads;
-      if (height * width * lanes > 32 || (height > 1 && !unrolls) ||
-          config.span_x(sliding.plane) > most_unrolled_loads)
-        continue;
-      offers.add(fmt::format("{}x{} lanes {}", height, width, lanes), estimate(config, sliding, target),
-                 [=] { return make_kernel(sliding, config); });
+  for (int lanes = widest; lanes >= std::max(widest / 4, 2); lanes /= 2) {
+    for (const auto& [height, width] : tile_shapes) {
+      SlidingTile tile = {height, width, lanes};
+      tile.slides = fits(tile, sliding);
+      if (!tile.slides && (height > 1 || !fits(tile, sliding))) continue;
+      offers.add(tile.str(), estimate(tile, sliding, target), [=] { return make_kernel(sliding, tile); });
     }
   }
   return offers;

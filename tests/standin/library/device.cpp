@@ -119,7 +119,12 @@ char* allocate(size_t bytes) {
   return start + mapped - rounded_up(bytes, allocation_alignment);
 }
 
+/// Pinned memory counts too, since the device reaches it at the host's address.
 char* on_device(api::Pointer address, size_t bytes) {
+  if (auto pinned = objects().pinned.upper_bound(address); pinned != objects().pinned.begin()) {
+    auto& [start, memory] = *--pinned;
+    if (address + bytes <= start + memory.size()) return memory.data() + (address - start);
+  }
   auto found = objects().allocations.upper_bound(address);
   require(found != objects().allocations.begin(), "the address is not in device memory");
   const auto& [start, allocation] = *--found;
@@ -355,12 +360,17 @@ api::Result cuMemcpy3DAsync_v2(const api::Copy3d* described, api::Stream stream)
 api::Result cuMemAllocHost_v2(void** memory, size_t bytes) {
   return serve_in_context([&] {
     require_no_strict_capture();
-    *memory = std::memset(new char[bytes], poison, bytes);
+    std::vector<char> block(bytes, static_cast<char>(poison));
+    *memory = block.data();
+    objects().pinned.emplace(std::bit_cast<api::Pointer>(*memory), std::move(block));
   });
 }
 
 api::Result cuMemFreeHost(void* memory) {
-  return serve([&] { delete[] static_cast<char*>(memory); });
+  return serve([&] {
+    require(objects().pinned.erase(std::bit_cast<api::Pointer>(memory)) == 1,
+            "no pinned memory starts there");
+  });
 }
 
 api::Result cuMemsetD8Async(api::Pointer to, unsigned char value, size_t bytes, api::Stream stream) {

@@ -22,6 +22,7 @@ static_assert(launch_dependent == CU_LAUNCH_ATTRIBUTE_PROGRAMMATIC_STREAM_SERIAL
 static_assert(stream_non_blocking == CU_STREAM_NON_BLOCKING);
 static_assert(event_untimed == CU_EVENT_DISABLE_TIMING);
 static_assert(capture_relaxed == CU_STREAM_CAPTURE_MODE_RELAXED);
+static_assert(replace_dependencies == CU_STREAM_SET_CAPTURE_DEPENDENCIES);
 static_assert(tensor_map_u8 == CU_TENSOR_MAP_DATA_TYPE_UINT8);
 static_assert(tensor_map_tf32 == CU_TENSOR_MAP_DATA_TYPE_TFLOAT32);
 static_assert(tensor_map_f16 == CU_TENSOR_MAP_DATA_TYPE_FLOAT16);

@@ -30,6 +30,8 @@ api::Result cuCtxCreate_v2(api::Context* context, unsigned flags, int device);
 api::Result cuCtxDestroy_v2(api::Context context);
 long camshaft_standin_instantiations();
 long camshaft_standin_launches();
+/// How many nodes of graphs have run before one that was captured earlier.
+long camshaft_standin_overtakings();
 long camshaft_standin_waits();
 /// The most that was allocated at once since the last call.
 long camshaft_standin_peak_bytes();
@@ -134,6 +136,8 @@ struct Capture {
   uint64_t id;
   std::optional<std::thread::id> strict_for;
   bool invalidated = false;
+  /// Of the next node. All the streams of a capture count as one.
+  std::vector<uint64_t> dependencies;
 };
 
 struct FreeMemory {
@@ -183,6 +187,7 @@ struct EventHandle {
 struct GraphNodeHandle {
   uint64_t id;
   standin::Work work;
+  std::vector<uint64_t> dependencies;
 };
 
 struct GraphHandle {
@@ -191,7 +196,8 @@ struct GraphHandle {
 
 struct GraphExecHandle {
   Context context;
-  std::map<uint64_t, standin::Work> work;  // By node, which is also the order of capture.
+  std::map<uint64_t, standin::Work> work;  // By node.
+  std::vector<uint64_t> order;
 };
 
 }  // namespace camshaft::cuda::api
@@ -208,6 +214,7 @@ struct Objects {
   Pool<api::GraphNodeHandle> nodes;
   Pool<api::GraphExecHandle> executables;
   std::map<api::Pointer, Allocation> allocations;
+  std::map<api::Pointer, std::vector<char>> pinned;
 };
 
 Objects& objects();

@@ -1,6 +1,10 @@
 // Streams, events and graphs. Work is done as it is enqueued, so nothing ever has to wait.
 #include <atomic>
 #include <bit>
+#include <queue>
+#include <set>
+#include <span>
+#include <utility>
 
 #include "objects.h"
 
@@ -10,6 +14,7 @@ namespace {
 uint64_t last_id = 0;
 std::atomic<long> instantiations = 0;
 std::atomic<long> waits = 0;
+std::atomic<long> overtakings = 0;
 thread_local int capture_mode = 0;
 
 /// Null, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD` are streams that nobody made.
@@ -45,6 +50,27 @@ void destroy_graph(api::Graph graph) {
   objects().graphs.remove(graph);
 }
 
+/// Of the nodes that could run, always the latest, so that a missing dependency gives a wrong answer.
+std::vector<uint64_t> most_reckless_order(std::span<const api::GraphNode> nodes) {
+  std::map<uint64_t, size_t> unmet;
+  std::multimap<uint64_t, uint64_t> followers;
+  std::priority_queue<uint64_t> ready;
+  for (api::GraphNode node : nodes) {
+    unmet[node->id] = node->dependencies.size();
+    for (const uint64_t earlier : node->dependencies) followers.emplace(earlier, node->id);
+    if (node->dependencies.empty()) ready.push(node->id);
+  }
+  std::vector<uint64_t> order;
+  while (!ready.empty()) {
+    order.push_back(ready.top());
+    ready.pop();
+    for (auto [next, end] = followers.equal_range(order.back()); next != end; ++next) {
+      if (--unmet[next->second] == 0) ready.push(next->second);
+    }
+  }
+  return order;
+}
+
 const api::EventHandle& uncaptured(api::Event event) {
   require(objects().events[event].capture == nullptr, "the event was recorded in a capture",
           Status::captured_event);
@@ -60,7 +86,8 @@ void enqueue(api::Stream stream, Work work) {
     return;
   }
   require_valid(*capture);
-  stream->last_node = objects().nodes.add({++last_id, std::move(work)});
+  stream->last_node = objects().nodes.add({++last_id, std::move(work), capture->dependencies});
+  capture->dependencies = {last_id};
   capture->graph->nodes.push_back(stream->last_node);
 }
 
@@ -88,6 +115,7 @@ api::Result cuStreamDestroy_v2(api::Stream stream) {
 }
 
 long camshaft_standin_waits() { return waits; }
+long camshaft_standin_overtakings() { return overtakings; }
 
 api::Result cuStreamSynchronize(api::Stream stream) {
   ++waits;
@@ -192,6 +220,19 @@ api::Result cuStreamGetCaptureInfo_v2(api::Stream stream, int* status, uint64_t*
   });
 }
 
+api::Result cuStreamUpdateCaptureDependencies(api::Stream stream, api::GraphNode* dependencies, size_t count,
+                                              unsigned flags) {
+  return serve_in_context([&] {
+    const auto capture = capture_of(stream);
+    require(capture != nullptr, "the stream is not capturing", Status::illegal_state);
+    require(flags == api::replace_dependencies, "the stand-in lacks these flags", Status::not_supported);
+    require(std::set(dependencies, dependencies + count).size() == count, "a dependency is repeated");
+    capture->dependencies.clear();
+    for (api::GraphNode node : std::span(dependencies, count))
+      capture->dependencies.push_back(objects().nodes[node].id);
+  });
+}
+
 api::Result cuGraphDestroy(api::Graph graph) {
   return serve([&] { destroy_graph(graph); });
 }
@@ -201,6 +242,7 @@ api::Result cuGraphInstantiateWithFlags(api::GraphExec* executable, api::Graph g
   return serve_in_context([&] {
     api::GraphExecHandle made = {current_context()};
     for (api::GraphNode node : objects().graphs[graph].nodes) made.work.emplace(node->id, node->work);
+    made.order = most_reckless_order(graph->nodes);
     *executable = objects().executables.add(std::move(made));
     ++instantiations;
   });
@@ -214,7 +256,10 @@ api::Result cuGraphLaunch(api::GraphExec executable, api::Stream stream) {
   return serve_in_context([&] {
     require_current(objects().executables[executable].context);
     forbid_during(capture_of(stream).get(), "a graph cannot be launched into a capturing stream");
-    for (const auto& [node, work] : executable->work) perform(work);
+    for (uint64_t previous = 0; const uint64_t node : executable->order) {
+      overtakings += std::exchange(previous, node) > node ? 1 : 0;
+      perform(executable->work.at(node));
+    }
   });
 }
 
