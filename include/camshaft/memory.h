@@ -32,7 +32,7 @@ struct MemoryReport {
 
   size_t weights = 0;
   size_t activations = 0;  ///< The arena of intermediate tensors.
-  size_t workspace = 0;    ///< What kernels need for themselves.
+  size_t workspace = 0;    ///< What kernels need for themselves, and to run side by side.
   size_t staging = 0;      ///< A GPU's copies of inputs and outputs, if all of those are on the host.
   size_t overhead = 0;     ///< Kernels, the driver's rounding, and copies of the model in the same memory.
 

@@ -1,5 +1,6 @@
 #include "ops/conv.h"
 
+#include <algorithm>
 #include <numeric>
 
 #include "base/error.h"
@@ -62,6 +63,10 @@ TensorType Conv::infer(std::span<const TensorType> inputs) const {
          "{} filters in {} groups cannot have the phases [{}]", filters, groups, join(phases, ","));
   check_channels(x, weights.shape[1] * groups);
   return {product.infer(inputs, filters), output_shape(*this, x, filters)};
+}
+
+bool Conv::is_pointwise() const {
+  return groups == 1 && phases.empty() && !prologue && std::ranges::all_of(window, &WindowAxis::is_pointwise);
 }
 
 Indices Conv::origins_of(const Shape& output) const {

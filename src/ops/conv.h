@@ -14,7 +14,8 @@ struct Conv {
   int64_t groups = 1;
   Product product;
   /// For a GPU, with one group: each place of the window gives so many neighbouring pixels along each axis,
-  /// as in a transposed convolution. The filters are then `[phases..., channels]`.
+  /// as in a transposed convolution. The filters are then `[phases..., channels]`. An axis with several has
+  /// no stride.
   Shape phases;
   /// For a GPU, with one group and a pointwise window: what is multiplied in the place of `Expr::result()`,
   /// an element of the input. Its loops are those of the nest, whose last counts the input's channels.
@@ -26,6 +27,8 @@ struct Conv {
   [[nodiscard]] std::string str() const;
   std::vector<Expr*> expressions();
 
+  /// Whether it only multiplies each pixel's channels by one matrix.
+  [[nodiscard]] bool is_pointwise() const;
   /// The image, the filter and the window's place behind each element of an output of this shape.
   [[nodiscard]] Indices origins_of(const Shape& output) const;
 };

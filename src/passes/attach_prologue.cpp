@@ -45,9 +45,8 @@ Value* picture_behind(const Node& map) {
 Value* attach_prologue(const Site& site) {
   const Node& node = site.node();
   const auto* conv = node.op.as<ops::Conv>();
-  if (conv == nullptr || conv->prologue || !conv->phases.empty() || conv->groups != 1 ||
-      conv->window.size() != 2 || conv->product.operands != DType::f16 ||
-      !std::ranges::all_of(conv->window, &ops::WindowAxis::is_pointwise))
+  if (conv == nullptr || !conv->is_pointwise() || conv->window.size() != 2 ||
+      conv->product.operands != DType::f16)
     return nullptr;
   const auto is_constant = [](const Value* input) { return input->constant.has_value(); };
   const Value* factor = node.inputs[0];

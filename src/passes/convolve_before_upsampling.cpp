@@ -28,9 +28,8 @@ std::optional<Indices> repeated_pixels(const Site& site, const Value* part) {
 
 bool is_plain_pointwise(const Node& node) {
   const auto* conv = node.op.as<ops::Conv>();
-  return conv != nullptr && conv->groups == 1 && node.inputs[1]->constant &&
-         is_float(conv->product.operands) && !multiplies_codes(node) &&
-         std::ranges::all_of(conv->window, &ops::WindowAxis::is_pointwise);
+  return conv != nullptr && conv->is_pointwise() && node.inputs[1]->constant &&
+         is_float(conv->product.operands) && !multiplies_codes(node);
 }
 
 /// For the `k`th part of the Concat that the site's convolution reads.

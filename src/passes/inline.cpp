@@ -6,6 +6,7 @@
 #include "passes/codes.h"
 #include "passes/fusion.h"
 #include "passes/rules.h"
+#include "passes/view_chain.h"
 
 namespace camshaft::passes {
 namespace {
@@ -79,7 +80,8 @@ bool should_inline(const Site& site, const Node& map) {
 
 /// Layout gives an epilogue a view as strides, and a load in place is the kind that fast tactics do best.
 bool should_read_through(const Node& reader, const Node& view) {
-  if (reader.op.is<ops::Map, ops::Reduce>() || !reads_in_place(reader, view.output())) return true;
+  if (reader.op.is<ops::Map, ops::Reduce>() || !reads_in_place(reader, view.output()) || shuffles_rows(view))
+    return true;
   const Value* source = view.inputs[0];
   return source->constant || (made_by<ops::Map>(source) != nullptr && source->only_user() != nullptr);
 }

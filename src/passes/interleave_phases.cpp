@@ -16,10 +16,12 @@ std::optional<ops::Conv> with_phases_for(const Shape& shape, const Node& dense) 
   for (size_t axis = 2; axis < own.size(); ++axis) {
     int64_t phases = 1;
     while (phases < most_phases && own[axis] * phases != shape[axis]) ++phases;
-    if (own[axis] * phases != shape[axis]) return std::nullopt;
+    if (own[axis] * phases != shape[axis] || (phases > 1 && conv.window[axis - 2].stride > 1))
+      return std::nullopt;
     conv.phases.emplace_back(phases);
   }
-  return own[1] == shape[1] * product(conv.phases) ? std::optional(conv) : std::nullopt;
+  return product(conv.phases) != 1 && own[1] == shape[1] * product(conv.phases) ? std::optional(conv)
+                                                                                : std::nullopt;
 }
 
 Value* interleave(const Site& site, const Node& dense) {

@@ -42,6 +42,17 @@ bool has_countable_pixels(const Site& site, const Value* picture) {
   return is_countable({shape[0], shape[2], shape[3]}) && is_countable({shape[2], shape[3]});
 }
 
+/// A small pair gains a launch. A large one gains memory traffic, which must outweigh multiplying less well.
+bool pays(const Site& site, const Value* between, int64_t input_channels, const ops::Window& window) {
+  constexpr double shallow = 64 * 9;
+  constexpr double small = 1e9;
+  constexpr int64_t thin = 3;  // Its tiles would lie mostly outside such a picture.
+  const Shape& shape = site.output()->shape();
+  if (proven_at_most(shape[2], thin) || proven_at_most(shape[3], thin)) return false;
+  const auto burden = static_cast<double>(input_channels * window[0].size * window[1].size);
+  return burden <= shallow || burden * site.count(between->shape()) <= small;
+}
+
 Value* bias_of(const Site& site, const Node& node) {
   if (node.op.as<ops::Conv>()->product.has_bias) return node.inputs[2];
   return site.graph().add_constant(Tensor(DType::f32, {node.output()->shape()[1].value()}));
@@ -61,14 +72,15 @@ Value* pair_convolutions(const Site& site) {
   const Node& first = *between->producer;
   const Dim& narrow = first.inputs[0]->shape()[1];
   const Dim& wide = between->shape()[1];
-  if (pointwise->groups != 1 || !std::ranges::all_of(pointwise->window, &ops::WindowAxis::is_pointwise) ||
-      wide != depthwise->groups || site.output()->shape()[1] != wide ||
+  if (!pointwise->is_pointwise() || wide != depthwise->groups || site.output()->shape()[1] != wide ||
       !std::ranges::all_of(depthwise->window, is_modest))
     return nullptr;
   if (!narrow.is_constant() || narrow == 0 || narrow.value() > ConvPair::most_input_channels ||
       wide.value() < 2 * narrow.value() || wide % ConvPair::channel_unit != 0 ||
       !has_countable_pixels(site, between) || !has_countable_pixels(site, site.output()))
     return nullptr;
+
+  if (!pays(site, between, narrow.value(), depthwise->window)) return nullptr;
 
   ConvPair pair = {*pointwise, *depthwise};
   pair.pointwise.product.has_bias = pair.depthwise.product.has_bias = true;

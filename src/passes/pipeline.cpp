@@ -62,7 +62,8 @@ void optimize(Graph& graph, const Scheme& scheme, const Reporter& reporter,
     run("fuse conversions", [&] { fuse_the_rest(graph, reporter); });
   }
   if (scheme.has_fp16)
-    run("shrink products", [&] { apply_rules(graph, std::array{convolve_before_upsampling}, reporter); });
+    run("spare copies",
+        [&] { apply_rules(graph, std::array{convolve_before_upsampling, make_shuffled_rows}, reporter); });
   if (scheme.narrows()) run("narrow floats", [&] { narrow_floats(graph, scheme, inputs); });
   if (!scheme.has_fp16 || !scheme.overrides.empty())
     run("widen halves", [&] { widen_halves(graph, scheme); });

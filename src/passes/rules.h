@@ -52,6 +52,8 @@ Value* hoist_map(const Site& site);
 Value* inline_map(const Site& site);
 /// An expression reads through a view.
 Value* inline_view(const Site& site);
+/// A Map or a normalisation makes its rows in the order that views would give them, for the GPU.
+Value* make_shuffled_rows(const Site& site);
 /// A Concat whose every part would take a copy or a small step of its own becomes one Map.
 Value* gather_concat(const Site& site);
 /// A Map or a Reduce takes over the statistics of a Reduce that works on the same rows.

@@ -2,12 +2,12 @@
 // axis of its own, their size along it can be 1.
 #include <algorithm>
 
-#include "ir/origins.h"
 #include "ops/attention.h"
 #include "ops/map.h"
 #include "ops/views.h"
 #include "passes/as_views.h"
 #include "passes/rules.h"
+#include "passes/view_chain.h"
 
 namespace camshaft::passes {
 namespace {
@@ -20,18 +20,11 @@ struct Maker {
 
   /// Nothing if anything else reads what lies between.
   static std::optional<Maker> of(const Value* factor) {
-    constexpr int most_views = 4;
-    Indices at = counters(factor->shape());
-    std::vector<std::string> origins;
-    for (int views = 0; views <= most_views; ++views, factor = factor->producer->inputs[0]) {
-      const Node* node = factor->producer;
-      if (node == nullptr || factor->only_user() == nullptr) break;
-      add_origins(origins, node->origins);
-      if (const auto* map = node->op.as<ops::Map>()) return Maker{node, map->body.at(at), origins};
-      if (!ops::is_view(node->op)) break;
-      at = node->nest().body.at(at).plain_indices().value();
-    }
-    return std::nullopt;
+    const std::optional<ViewChain> chain =
+        factor->only_user() != nullptr ? ViewChain::ending_with(factor) : std::nullopt;
+    const auto* map = chain ? chain->maker->op.as<ops::Map>() : nullptr;
+    if (map == nullptr) return std::nullopt;
+    return Maker{chain->maker, map->body.at(chain->at), chain->origins};
   }
 };
 
@@ -98,7 +91,7 @@ Value* group_heads(const Site& site, const Grouping& grouping, const Maker& keys
 Value* share_heads(const Site& site) {
   const Node& node = site.node();
   const int axis = site.output()->rank() - 3;
-  if (!node.op.is<ops::Attention>() || axis < 0) return nullptr;
+  if (!node.op.is<ops::Attention>() || axis < 0 || site.output()->rank() == max_rank) return nullptr;
   const Dim& heads = site.output()->shape()[axis];
   const auto has_all_heads = [&](const Value* factor) { return factor->shape()[axis] == heads; };
   if (!heads.is_constant() ||

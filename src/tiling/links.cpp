@@ -119,7 +119,19 @@ Link link_of(const Expr& load, const Node& node, const Shape& extents, int loop)
   return found;
 }
 
-std::optional<Links> links_of_nest(const Node& node, int axis) {
+/// Each place of the window gives `phases` positions of the output.
+std::optional<Links> links_of_window(const Value* input, const ops::Window& window, int axis,
+                                     int64_t phases = 1) {
+  if (input->constant || axis == 1) return std::nullopt;
+  if (axis == 0) return Links{{.input = input, .axis = 0}};
+  const ops::WindowAxis& along = window[axis - 2];
+  const Interval offsets = (along.source(0, Dim::index(0, along.size)) * phases).range();
+  if (!is_bounded(offsets)) return std::nullopt;
+  return Links{{.input = input, .axis = axis, .advance = along.stride, .per = phases, .offsets = offsets}};
+}
+
+/// For the loads of the node's expressions, and with `with_own`, for those of the primitive itself too.
+std::optional<Links> links_of_nest(const Node& node, int axis, bool with_own = true) {
   const Nest nest = node.nest();
   if (std::ranges::binary_search(nest.across, axis)) return std::nullopt;
   const std::vector<Expr> parts = post_order(expressions_of(node.op));
@@ -128,7 +140,7 @@ std::optional<Links> links_of_nest(const Node& node, int axis) {
   Links links;
   const Shape extents = nest.extents();
   for (const Expr& load : post_order(nest.expressions())) {
-    if (load.kind() != Expr::Kind::load) continue;
+    if (load.kind() != Expr::Kind::load || !(with_own || rewritable.contains(load))) continue;
     const Value* input = node.inputs[load.slot()];
     if (input->constant && node.op.is<ops::Concat>()) continue;  // Each tile copies its share.
     Link link = input->constant ? Link{} : link_of(load, node, extents, axis);
@@ -140,6 +152,16 @@ std::optional<Links> links_of_nest(const Node& node, int axis) {
     if (!is_steady && !rewritable.contains(load)) return std::nullopt;
     if (!input->constant) links.push_back(std::move(link));
   }
+  return links;
+}
+
+/// The filter changes from pixel to pixel, but alike in all tiles, since each begins with the first phase.
+std::optional<Links> links_of_phases(const Node& node, const ops::Conv& conv, int axis) {
+  std::optional<Links> links = links_of_nest(node, axis, false);
+  const std::optional<Links> own =
+      links_of_window(node.inputs[0], conv.window, axis, conv.phases[axis - 2].value());
+  if (!links || !own) return std::nullopt;
+  links->push_back(own->front());
   return links;
 }
 
@@ -164,15 +186,6 @@ std::optional<Links> links_of_reshape(const Node& node, int axis) {
                   .offsets = {0, advance - 1}}};
   }
   return std::nullopt;
-}
-
-std::optional<Links> links_of_window(const Value* input, const ops::Window& window, int axis) {
-  if (axis == 0) return Links{{.input = input, .axis = 0}};
-  if (axis == 1) return std::nullopt;
-  const ops::WindowAxis& along = window[axis - 2];
-  const Interval offsets = along.source(0, Dim::index(0, along.size)).range();
-  if (!is_bounded(offsets)) return std::nullopt;
-  return Links{{.input = input, .axis = axis, .advance = along.stride, .offsets = offsets}};
 }
 
 std::optional<Links> links_of_attention(const Node& node, const ops::Attention& attention, int axis) {
@@ -211,9 +224,11 @@ std::optional<Interval> Link::deviation(int64_t input_rate, int64_t output_rate)
 
 std::optional<Links> links_along(const Node& node, int axis) {
   const auto* concat = node.op.as<ops::Concat>();
+  const auto* conv = node.op.as<ops::Conv>();
   if (node.output()->shape()[axis] == 1 || (concat != nullptr && concat->axis == axis) ||
-      (node.op.is<ops::Conv>() && axis == 1))
+      (conv != nullptr && axis == 1))
     return std::nullopt;
+  if (conv != nullptr && !conv->phases.empty() && axis > 1) return links_of_phases(node, *conv, axis);
   if (node.op.has_nest() && !node.op.is<ops::Reshape>()) return links_of_nest(node, axis);
   if (const auto* attention = node.op.as<ops::Attention>()) return links_of_attention(node, *attention, axis);
   if (node.inputs.empty() || node.inputs[0]->constant) return std::nullopt;

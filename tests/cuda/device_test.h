@@ -39,7 +39,6 @@ class DeviceTest : public ::testing::Test {
   static long compilations() { return count("camshaft_standin_compilations"); }
   static long instantiations() { return count("camshaft_standin_instantiations"); }
   static long waits() { return count("camshaft_standin_waits"); }
-  static long overtakings() { return count("camshaft_standin_overtakings"); }
   static long launches() { return count("camshaft_standin_launches"); }
 
   Target target_;

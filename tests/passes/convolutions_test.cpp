@@ -62,6 +62,19 @@ TEST_F(AroundConvolutions, NoPairFormsBeyondTheLimitsOfItsTactic) {
   EXPECT_THAT(in_halves(), Not(HasSubstr("ConvPair")));
 }
 
+TEST_F(AroundConvolutions, ADeepPairFormsOnlyOnFewPixels) {
+  for (const int64_t batch : {1, 256}) output(depthwise(relu(conv(input({batch, 96, 7, 7}), 192)), 3));
+  passes::optimize(graph, Precision::fp16, Reporter());
+  EXPECT_EQ(node(0).op.name(), "ConvPair");
+  EXPECT_EQ(graph.nodes().size(), 3);
+}
+
+TEST_F(AroundConvolutions, NoPairFormsOnAThinPicture) {
+  for (const Shape& shape : {Shape{2, 8, 1, 40}, Shape{2, 8, 40, 3}})
+    output(depthwise(relu(conv(input(shape), 24)), 3));
+  EXPECT_THAT(in_halves(), Not(HasSubstr("ConvPair")));
+}
+
 TEST_F(AroundConvolutions, NoPairFormsWithoutTensorCores) {
   output(depthwise(relu(conv(small_, 24)), 3));
   passes::optimize(graph, passes::Scheme{.precision = Precision::fp16, .has_mma = false}, Reporter());

@@ -4,6 +4,7 @@ import ctypes
 import os
 import subprocess
 import sys
+from contextlib import contextmanager
 from pathlib import Path
 
 import numpy as np
@@ -82,3 +83,13 @@ def python(*arguments, folder=None, **variables):
     )
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
+
+
+@contextmanager
+def gpu_or_standin():
+    if not HAS_GPU and not STANDIN.exists():
+        pytest.skip("there is no GPU, and the stand-in for it is not built")
+    with pytest.MonkeyPatch.context() as patch:
+        for name, value in ({} if HAS_GPU else ON_STANDIN | {"CAMSHAFT_CANDIDATES": "1"}).items():
+            patch.setenv(name, value)
+        yield

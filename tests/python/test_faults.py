@@ -2,7 +2,6 @@
 
 import os
 import shlex
-from contextlib import contextmanager
 
 import numpy as np
 import onnx
@@ -10,7 +9,7 @@ import onnxruntime
 import pytest
 from onnx import helper, numpy_helper
 
-from package_support import HAS_GPU, ON_STANDIN, STANDIN, needs_gpu, parse
+from package_support import gpu_or_standin, needs_gpu, parse
 from random_graphs.case import random_case
 from support import Camshaft, assert_mentions, port
 
@@ -77,16 +76,6 @@ def assert_repeats(camshaft, reduced):
 def tensors_in(folder, stem):
     protos = [onnx.load_tensor(each) for each in sorted(folder.glob(f"{stem}_*.pb"))]
     return {proto.name: numpy_helper.to_array(proto) for proto in protos}
-
-
-@contextmanager
-def gpu_or_standin():
-    if not HAS_GPU and not STANDIN.exists():
-        pytest.skip("there is no GPU, and the stand-in for it is not built")
-    with pytest.MonkeyPatch.context() as patch:
-        for name, value in ({} if HAS_GPU else ON_STANDIN | {"CAMSHAFT_CANDIDATES": "1"}).items():
-            patch.setenv(name, value)
-        yield
 
 
 @pytest.fixture(scope="module")

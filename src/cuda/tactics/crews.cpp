@@ -95,14 +95,12 @@ double CrewConfig::resident(const Gemm& gemm, const Target& target) const {
   return std::min<double>(tiles_on_busiest(gemm, target), crew.blocks_per_sm);
 }
 
-// A narrow `wgmma` waits for shared memory, not for the tensor cores, and a lone one for the one before it.
-double CrewConfig::multiply_cycles(const Gemm& gemm, const Target& target) const {
+// A narrow `wgmma` waits for shared memory, not for the tensor cores.
+double CrewConfig::multiply_cycles(const Gemm& gemm) const {
   const auto channels = static_cast<double>(std::max<int64_t>(gemm.usual(gemm.channels), 1));
   const double slices =
       std::ceil(channels * gemm.factor_bytes() / slice_bytes) / std::ceil(channels / tile.depth);
-  const double slabs = tile.rows / 64.0;
-  return slices *
-         std::max(slabs * std::max(tile.columns / 2.0, 16 + tile.columns / 4.0), 28 / resident(gemm, target));
+  return tile.rows / 64.0 * slices * std::max(tile.columns / 2.0, 16 + tile.columns / 4.0);
 }
 
 double CrewConfig::estimate(double main_loop, const Gemm& gemm, const Target& target) const {

@@ -42,7 +42,7 @@ struct CrewConfig {
   [[nodiscard]] double tiles_on_busiest(const Gemm& gemm, const Target& target) const;
   [[nodiscard]] double resident(const Gemm& gemm, const Target& target) const;
   /// The cycles that the tensor cores take for one tap of an average step.
-  [[nodiscard]] double multiply_cycles(const Gemm& gemm, const Target& target) const;
+  [[nodiscard]] double multiply_cycles(const Gemm& gemm) const;
   /// In microseconds, if a tile's steps take so many cycles.
   [[nodiscard]] double estimate(double main_loop, const Gemm& gemm, const Target& target) const;
   [[nodiscard]] std::string str(std::string_view stages) const;

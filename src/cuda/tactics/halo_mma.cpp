@@ -4,6 +4,7 @@
 #include "cuda/tactics/packing.h"
 #include "cuda/tactics/patches.h"
 #include "cuda/tactics/tactics.h"
+#include "cuda/tactics/warps.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -21,8 +22,7 @@ struct StripConfig {
   StripLayout layout;
   int row_bytes;  // The depth of a step.
   int stages;
-  int blocks_per_sm = 0;
-  bool fetch_early = false;
+  Residence residence;
 
   [[nodiscard]] int threads() const { return 32 * layout.strips * layout.warps_across; }
   [[nodiscard]] int warp_columns() const { return tile.columns / layout.warps_across; }
@@ -59,20 +59,17 @@ bool complete(StripConfig& config, const Gemm& gemm, const Target& target) {
   const double needed = config.sums_per_thread() + fragments + (target.sm < 80 ? 6 : 2) * passes + 56 +
                         gemm.loads.table_registers(gemm.lanes_for(config.warp_columns())) +
                         operands * config.warp_columns() / 4;
-  if (needed > 255) return false;
-  config.fetch_early = operands * config.sums_per_thread() <= 32 && config.sums_per_thread() <= 64;
-  const double registers = needed + (config.fetch_early ? operands * config.sums_per_thread() : 0);
-  config.blocks_per_sm = std::clamp(static_cast<int>(65536 / registers) / config.threads(), 1, 4);
-  while (shared_bytes > target.shared_for_each_of(config.blocks_per_sm)) --config.blocks_per_sm;
-  return true;
+  const std::optional residence =
+      Residence::of(gemm, target, config.threads(), shared_bytes, config.sums_per_thread(), needed);
+  if (residence) config.residence = *residence;
+  return residence.has_value();
 }
 
 double estimate(const StripConfig& config, const Gemm& gemm, const Target& target) {
   const Plane& plane = gemm.plane;
-  const double tiles = cost::blocks_on_busiest(gemm.usual(gemm.tile_count(config.tile)), target);
-  const double resident = std::clamp<double>(tiles, 1, config.blocks_per_sm);
+  const Workload work(gemm, config.tile, config.residence, target);
   const double sums = config.tile.rows * config.tile.columns;
-  const double warps = resident * config.threads() / 32;
+  const double warps = work.resident * config.threads() / 32;
   const double multiply =
       sums * static_cast<double>(plane.taps()) * config.row_bytes / 2 / 1250 * (warps < 8 ? 1.2 : 1);
   const double copied = config.stage_bytes(plane);
@@ -80,13 +77,10 @@ double estimate(const StripConfig& config, const Gemm& gemm, const Target& targe
       static_cast<double>(16 * config.reach(plane) * plane.x.size + config.warp_columns() * plane.taps());
   const double shared_traffic = (copied + rows_read * config.row_bytes * config.threads() / 32) / 128;
   const double load = copied / cost::l2_bytes_per_cycle;
-  const double exposed = config.stages == 1 ? (cost::load_latency + load) / resident / resident : 0;
-  const double step =
-      cost::mma_slack * cost::overlapped(std::max(multiply, shared_traffic), load) + exposed + 80 / resident;
-  const double ends = (cost::load_latency + 200 + sums / 16) / resident;
-  const double busy =
-      tiles * (static_cast<double>(patch_steps(config, gemm)) * step + ends) - cost::load_latency / 2;
-  return cost::microseconds(cost::overlapped(busy, cost::memory_cycles(gemm.bytes_moved(), target)));
+  const double exposed = config.stages == 1 ? (cost::load_latency + load) / work.resident / work.resident : 0;
+  const double step = cost::mma_slack * cost::overlapped(std::max(multiply, shared_traffic), load) + exposed +
+                      80 / work.resident;
+  return work.microseconds(gemm, config.tile, static_cast<double>(patch_steps(config, gemm)) * step, target);
 }
 
 Kernel make_kernel(const Gemm& gemm, const StripConfig& config) {
@@ -95,8 +89,7 @@ Kernel make_kernel(const Gemm& gemm, const StripConfig& config) {
   KernelWriter writer(*gemm.problem, "halo_mma");
   writer.constant("kWarpsM", config.layout.strips);
   writer.constant("kStages", config.stages);
-  writer.constant("kBlocksPerSm", config.blocks_per_sm);
-  writer.flag("kFetchEarly", config.fetch_early);
+  config.residence.write(writer);
   write_rectangles(writer, gemm, tile);
   gemm.write(writer, tile, tile.depth, lanes);
   writer.input("a", 0);

@@ -86,7 +86,7 @@ double estimate(const HaloConfig& config, const Gemm& gemm, const Target& target
       std::max((pixels * channels * gemm.factor_bytes() / all_steps + weights) / cost::l2_bytes_per_cycle,
                pixels * cycles_per_row);
   const double latency = config.wraps() ? (cost::load_latency + load) / (config.patches - 1) / resident : 0;
-  const double step = std::max(cost::overlapped(taps * config.multiply_cycles(gemm, target), load), latency) +
+  const double step = std::max(cost::overlapped(taps * config.multiply_cycles(gemm), load), latency) +
                       30 * taps / config.taps_per_stage;
   return config.estimate(static_cast<double>(config.block_steps) * step, gemm, target);
 }

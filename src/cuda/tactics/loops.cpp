@@ -86,9 +86,11 @@ class LoopWriter {
         items_(sweep_over(nest_.outer_loops(), item_counter, nest_.extents(), schedule, at_)) {}
 
   Kernel finish() && {
-    std::string body;
+    // Only one of the parts need store a result that has no row.
+    std::string body = schedule_.parts > 1 && nest_.across.empty()
+                           ? "if (args.pass == args.passes - 1 && Workers::part() > 0) return;\n"
+                           : "";
     for (size_t k = 0; k < nest_.statistics.size(); ++k) body += statistic(k);
-    if (schedule_.parts > 1 && nest_.across.empty()) body += "if (Workers::part() > 0) return;\n";
     body += loop_over(nest_.across, [&](Emitter& emitter, int /*lanes*/) {
       const Computation computation = emitter.compute(nest_.body, result_format());
       return fetch_statements(computation, false) + emitter.store(computation);
@@ -340,8 +342,8 @@ class Scheduler {
   /// Few items with long sums would leave most of the GPU idle.
   void offer_in_parts(Schedule schedule, int64_t steps, double waste) {
     constexpr int most_parts = 128;
-    constexpr int64_t fewest_turns = 4;
-    constexpr double busy_threads = 1024;  // On each multiprocessor.
+    constexpr int64_t fewest_turns = 8;
+    constexpr double busy_threads = 512;  // On each multiprocessor.
     if (schedule.keeps_row || schedule.team != (schedule.team_is_adjacent ? 128 : 32)) return;
     while (schedule.parts < most_parts && steps >= 2 * fewest_turns * schedule.team * schedule.parts &&
            threads_of(schedule) < busy_threads * target_.multiprocessors)

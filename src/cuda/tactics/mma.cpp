@@ -4,6 +4,7 @@
 #include "cuda/tactics/cost.h"
 #include "cuda/tactics/packing.h"
 #include "cuda/tactics/tactics.h"
+#include "cuda/tactics/warps.h"
 
 namespace camshaft::cuda {
 namespace {
@@ -30,8 +31,7 @@ struct MmaConfig {
   WarpLayout layout;
   int row_bytes;  // The depth of a step.
   int stages = 0;
-  int blocks_per_sm = 0;
-  bool fetch_early = false;
+  Residence residence;
 
   [[nodiscard]] int threads() const { return 32 * layout.warps_down * layout.warps_across; }
   [[nodiscard]] int warp_rows() const { return tile.rows / layout.warps_down; }
@@ -62,34 +62,28 @@ bool complete(MmaConfig& config, const Gemm& gemm, const Target& target) {
                         gemm.loads.table_registers(gemm.lanes_for(config.warp_columns())) +
                         config.warp_rows() / 2.0 + 4 * copied_rows + staging + prologue + 48 +
                         operands * config.warp_columns() / 4;
-  if (needed > 255) return false;
-  config.fetch_early = operands * config.sums_per_thread() <= 32 && config.sums_per_thread() <= 64;
-  const double registers = needed + (config.fetch_early ? operands * config.sums_per_thread() : 0);
-  config.blocks_per_sm = std::clamp(static_cast<int>(65536 / registers) / config.threads(), 1, 4);
-  while (config.shared_bytes() > target.shared_for_each_of(config.blocks_per_sm)) --config.blocks_per_sm;
-  return true;
+  const std::optional residence =
+      Residence::of(gemm, target, config.threads(), config.shared_bytes(), config.sums_per_thread(), needed);
+  if (residence) config.residence = *residence;
+  return residence.has_value();
 }
 
 double estimate(const MmaConfig& config, const Gemm& gemm, const Target& target) {
   const int rows = config.tile.rows;
   const int columns = config.tile.columns;
-  const double tiles = cost::blocks_on_busiest(gemm.usual(gemm.tile_count(config.tile)), target);
-  const double resident = std::min<double>(tiles, config.blocks_per_sm);
+  const Workload work(gemm, config.tile, config.residence, target);
   const auto steps = static_cast<double>(gemm.usual(gemm.step_count(config.tile, copied_channels(gemm))));
 
   const double volume = static_cast<double>(rows) * columns * config.row_bytes / 2;  // As if of halves.
-  const double warps = resident * config.threads() / 32;
+  const double warps = work.resident * config.threads() / 32;
   const double multiply = volume / 1250 * (warps < 8 ? 1.3 : 1) * std::max(4 / warps, 1.0);
   const double copied = (rows + columns) * config.row_bytes;
   const double shared_traffic =
       (copied + volume * 2 / config.warp_rows() + volume * 2 / config.warp_columns()) / 128;
-  const double latency = std::max(cost::load_latency / (config.stages - 1), 150.0) / resident;
+  const double latency = std::max(cost::load_latency / (config.stages - 1), 150.0) / work.resident;
   const double step = std::max(
       cost::overlapped(std::max(multiply, shared_traffic), copied / cost::l2_bytes_per_cycle), latency);
-  const double ends = (cost::load_latency + 200 + rows * columns / 16.0) / resident;
-  const double busy =
-      tiles * (steps * (cost::mma_slack * step + 40 / resident) + ends) - cost::load_latency / 2;
-  return cost::microseconds(cost::overlapped(busy, cost::memory_cycles(gemm.bytes_moved(), target)));
+  return work.microseconds(gemm, config.tile, steps * (cost::mma_slack * step + 40 / work.resident), target);
 }
 
 Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
@@ -97,8 +91,7 @@ Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
   KernelWriter writer(*gemm.problem, "product_mma");
   writer.constant("kWarpsM", config.layout.warps_down);
   writer.constant("kStages", config.stages);
-  writer.constant("kBlocksPerSm", config.blocks_per_sm);
-  writer.flag("kFetchEarly", config.fetch_early);
+  config.residence.write(writer);
   gemm.write(writer, config.tile, copied_channels(gemm), lanes);
   writer.flag("kHasPrologue", gemm.prologue.has_value());
   if (gemm.prologue) write_prologue(writer, *gemm.prologue, gemm.output);
@@ -112,28 +105,27 @@ Kernel make_kernel(const Gemm& gemm, const MmaConfig& config) {
   return std::move(writer).finish(gemm.tile_count(config.tile), config.threads(), config.shared_bytes());
 }
 
+Offers offer_layouts(const Gemm& gemm, const Target& target) {
+  if (auto objection = gemm.tensor_core_objection(target)) return *objection;
+  Offers offers;
+  for (const WarpLayout& layout : layouts) {
+    for (const int row_bytes : {128, 64}) {
+      for (const int stages : {2, 3, 4, 6, 8}) {
+        MmaConfig config = {
+            {layout.rows, layout.columns, row_bytes / gemm.factor_bytes()}, layout, row_bytes, stages};
+        if (complete(config, gemm, target))
+          offers.add(config.str(), estimate(config, gemm, target), [=] { return make_kernel(gemm, config); });
+      }
+    }
+  }
+  return offers.list.empty() ? decline("its epilogue needs too many registers") : offers;
+}
+
 }  // namespace
 
 Offers offer_mma_product(const Problem& problem, const Target& target) {
-  return offer_for_gemm(
-      problem, target.objection_to(KernelFamily::mma),
-      [&](const Gemm& gemm) -> Offers {
-        if (auto objection = gemm.tensor_core_objection(target)) return *objection;
-        Offers offers;
-        for (const WarpLayout& layout : layouts) {
-          for (const int row_bytes : {128, 64}) {
-            for (const int stages : {2, 3, 4, 6, 8}) {
-              MmaConfig config = {
-                  {layout.rows, layout.columns, row_bytes / gemm.factor_bytes()}, layout, row_bytes, stages};
-              if (!complete(config, gemm, target)) continue;
-              offers.add(config.str(), estimate(config, gemm, target),
-                         [=] { return make_kernel(gemm, config); });
-            }
-          }
-        }
-        return offers.list.empty() ? decline("its epilogue needs too many registers") : offers;
-      },
-      true);
+  const auto offer = [&](const Gemm& gemm) { return offer_layouts(gemm, target); };
+  return offer_for_gemm(problem, target.objection_to(KernelFamily::mma), offer, /*takes_prologue=*/true);
 }
 
 }  // namespace camshaft::cuda

@@ -60,16 +60,11 @@ double estimate(const WgmmaConfig& config, const Gemm& gemm, const Target& targe
       channels * gemm.factor_bytes() / std::ceil(channels / depth);  // Of an average step.
   const bool fills_up = gemm.usual(gemm.channels) % depth != 0 && !overlaps_last_step(gemm, depth);
   const double cycles_per_row = 1.7 + (fills_up ? 5 / std::ceil(channels / depth) : 0);
-  // The first weights arrive while the kernel before is still running.
-  const double steps =
-      config.tiles_on_busiest(gemm, target) * static_cast<double>(std::max<int64_t>(config.block_steps, 1));
-  const double late = gemm.packed ? std::max(1 - config.stages / steps, 0.0) : 1;
-  const double load =
-      std::max((rows * filled_bytes + late * columns * config.row_bytes) / cost::l2_bytes_per_cycle,
-               rows * cycles_per_row);
-  const double step = std::max(cost::overlapped(config.multiply_cycles(gemm, target), load),
-                               140 / config.resident(gemm, target)) +
-                      30;
+  const double load = std::max((rows * filled_bytes + columns * config.row_bytes) / cost::l2_bytes_per_cycle,
+                               rows * cycles_per_row);
+  const double step =
+      std::max(cost::overlapped(config.multiply_cycles(gemm), load), 140 / config.resident(gemm, target)) +
+      30;
   return config.estimate(static_cast<double>(config.block_steps) * step, gemm, target);
 }
 

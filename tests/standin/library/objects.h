@@ -30,8 +30,6 @@ api::Result cuCtxCreate_v2(api::Context* context, unsigned flags, int device);
 api::Result cuCtxDestroy_v2(api::Context context);
 long camshaft_standin_instantiations();
 long camshaft_standin_launches();
-/// How many nodes of graphs have run before one that was captured earlier.
-long camshaft_standin_overtakings();
 long camshaft_standin_waits();
 /// The most that was allocated at once since the last call.
 long camshaft_standin_peak_bytes();

@@ -4,7 +4,6 @@
 #include <queue>
 #include <set>
 #include <span>
-#include <utility>
 
 #include "objects.h"
 
@@ -14,7 +13,6 @@ namespace {
 uint64_t last_id = 0;
 std::atomic<long> instantiations = 0;
 std::atomic<long> waits = 0;
-std::atomic<long> overtakings = 0;
 thread_local int capture_mode = 0;
 
 /// Null, `CU_STREAM_LEGACY` and `CU_STREAM_PER_THREAD` are streams that nobody made.
@@ -115,7 +113,6 @@ api::Result cuStreamDestroy_v2(api::Stream stream) {
 }
 
 long camshaft_standin_waits() { return waits; }
-long camshaft_standin_overtakings() { return overtakings; }
 
 api::Result cuStreamSynchronize(api::Stream stream) {
   ++waits;
@@ -256,10 +253,7 @@ api::Result cuGraphLaunch(api::GraphExec executable, api::Stream stream) {
   return serve_in_context([&] {
     require_current(objects().executables[executable].context);
     forbid_during(capture_of(stream).get(), "a graph cannot be launched into a capturing stream");
-    for (uint64_t previous = 0; const uint64_t node : executable->order) {
-      overtakings += std::exchange(previous, node) > node ? 1 : 0;
-      perform(executable->work.at(node));
-    }
+    for (const uint64_t node : executable->order) perform(executable->work.at(node));
   });
 }
 
