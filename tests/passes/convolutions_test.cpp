@@ -47,7 +47,7 @@ class AroundConvolutions : public PassTest {
 };
 
 TEST_F(AroundConvolutions, AnExpansionJoinsItsDepthwiseFilter) {
-  output(conv(relu(depthwise(silu(conv(small_, 24)), 5, 2)), 8));
+  output(conv(relu(depthwise(silu(conv(input({2, 8, height_, 9}), 24)), 5, 2)), 8));
   EXPECT_EQ(in_halves(), "ConvPair Conv");
 }
 

@@ -51,7 +51,8 @@ double SlidingTile::instructions(const Sliding& sliding) const {
 int64_t SlidingTile::registers(const Sliding& sliding) const {
   const Plane& plane = sliding.plane;
   const int64_t line = line_registers(sliding);
-  const int64_t weight = !sliding.product ? 0 : height > 1 ? lanes : line / span_x(plane);
+  const int64_t tap = height > 1 ? lanes : line / span_x(plane);
+  const int64_t weight = sliding.product ? tap : 0;
   const int64_t open_lines = std::min<int64_t>(height, ceil_div(plane.y.span(), plane.y.stride));
   return (slides ? plane.taps() * weight + (lines_ahead(sliding) + 1) * line : plane.x.size * weight + line) +
          (open_lines * width + 2) * lanes + sliding.loads.table_registers(lanes);
