@@ -77,11 +77,25 @@ def assert_agrees(camshaft, model, shape, *options):
         assert np.abs(ours - theirs).max() < 5e-3 * np.abs(theirs).max()
 
 
-def test_a_network_of_convolutions_needs_no_other_step_whole_or_in_tiles(camshaft):
-    shape = [1, 8, 136, 132]
-    model = hourglass(camshaft, shape)
+def overlapping_upsampling(camshaft, shape):
+    """Its window reaches across the edges of tiles."""
+    net = Layers()
+    small = net.add("Relu", net.conv("x", 8, 16))
+    large = net.add("ConvTranspose", small, net.noise(16, 32, 6, 6), strides=[3, 3])
+    return net.save(camshaft, shape, net.conv(net.add("Relu", large), 32, 3, stride=2))
+
+
+@pytest.mark.parametrize(
+    ("network", "shape", "steps"),
+    [
+        (hourglass, [1, 8, 136, 132], ["Map", "Conv", "ConvPair", *["Conv"] * 6]),
+        (overlapping_upsampling, [1, 8, 90, 94], ["Map", *["Conv"] * 3]),
+    ],
+)
+def test_convolutions_need_no_step_between_them_whole_or_in_tiles(camshaft, network, shape, steps):
+    model = network(camshaft, shape)
     whole = camshaft.json("inspect", model, *GPU)
-    assert [step["operation"] for step in whole["steps"]] == ["Map", "Conv", "ConvPair", *["Conv"] * 6]
+    assert [step["operation"] for step in whole["steps"]] == steps
     assert_agrees(camshaft, model, shape, *GPU)
 
     memory = whole["memory"]
